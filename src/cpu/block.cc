@@ -6,6 +6,8 @@
 #include <cstring>
 #include <memory>
 
+#include "cpu/packing.h"
+
 namespace lastbit::cpu {
 namespace {
 
@@ -337,6 +339,8 @@ void Block::compute(i64 count, i64 prefetch_ahead) {
   if (steps.size() > 1) count = round_up(count, kGroup);
   const i64 share = prefetch_ahead == 0 ? 0 : round_up(count / std::ssize(steps) + 1, 16);
   i64 fetched = 0;
+  std::array<i64, kMostPackings> counts;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  counts[0] = count;
   for (const Schedule::Step& step : steps) {
     if (fetched < prefetch_ahead) {
       prefetch(prefetch_ahead, fetched, std::min(share, prefetch_ahead - fetched));
@@ -350,9 +354,13 @@ void Block::compute(i64 count, i64 prefetch_ahead) {
     }
     // Work on values that are constant over the block is done for one group.
     const bool is_output = step.output != Schedule::kNone;
-    const bool varies = moves != 0 || is_output;
+    const bool varies = moves != 0 || is_output || step.pack != nullptr;
     char* const out = is_output ? destinations_[step.output] : buffer(step.buffer);
-    step.kernel(out, in.data(), varies ? count : kGroup);
+    if (step.pack != nullptr) {
+      counts[step.packing] = step.pack(out, in.data(), count);
+    } else if (const i64 elements = varies ? counts[step.packing] : kGroup; elements != 0) {
+      step.kernel(out, in.data(), elements);
+    }
     values_[step.result] = {out, varies ? step.size : 0};
   }
 }

@@ -5,11 +5,14 @@
 #include <utility>
 
 #include "cpu/half_tables.h"
+#include "cpu/packing.h"
 
 namespace lastbit::cpu {
 
-Schedule::Schedule(const Program& program)
-    : inputs(program.input_count()), number_sizes(program.number_count()), cost(program.cost()) {
+Schedule::Schedule(const Program& given)
+    : inputs(given.input_count()), number_sizes(given.number_count()), cost(given.cost()) {
+  const Program program = with_packing(given);
+  const std::vector<int> packings = packings_of(program);
   const auto first_number = static_cast<int>(inputs.size());
   value_count = first_number + static_cast<int>(number_sizes.size());
   std::vector<int> values;
@@ -30,7 +33,7 @@ Schedule::Schedule(const Program& program)
     } else if (chain.is_absorbed) {
       values.push_back(kNone);
     } else {
-      add_step(program, node, chain, values);
+      add_step(program, node, chain, values, packings[values.size()]);
       values.push_back(steps.back().result);
     }
   }
@@ -69,11 +72,16 @@ Schedule::Schedule(const Program& program)
 }
 
 void Schedule::add_step(const Program& program, const Node& node, const Chain& chain,
-                        const std::vector<int>& values) {
+                        const std::vector<int>& values, int packing) {
   Step step{nullptr, value_count++, size_of(node.dtype), 0, kNone, node.arity, {}};
   for (int k = 0; k < node.arity; ++k) step.arguments[k] = values[node.args[k]];
   const auto from = static_cast<int>(program.nodes[node.arguments().back()].dtype);
-  if (chain.kernel != nullptr) {
+  step.packing = packing;
+  if (node.kind == Kind::pack) {
+    step.pack = target.packers->pack[std::countr_zero<u32>(step.size)];
+  } else if (node.kind == Kind::unpack) {
+    step.kernel = target.packers->unpack[std::countr_zero<u32>(step.size)];
+  } else if (chain.kernel != nullptr) {
     step.kernel = chain.kernel;
     step.arity = chain.length + 1;
     for (int k = 0; k < step.arity; ++k) step.arguments[k] = values[chain.arguments[k]];

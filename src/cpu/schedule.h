@@ -22,6 +22,8 @@ struct Schedule {
     int output = kNone;  // which output the result is
     int arity;
     std::array<int, kMaxArguments> arguments;
+    Pack pack = nullptr;  // in place of the kernel
+    int packing = 0;      // of the result; 0 if it has all the block's elements
   };
   struct Input {
     int size = 0;  // 0 if the Program does not read it
@@ -41,7 +43,7 @@ struct Schedule {
     bool summed;
   };
 
-  explicit Schedule(const Program& program);
+  explicit Schedule(const Program& given);
 
   const Target& target = active_target();
   std::vector<Step> steps;
@@ -58,7 +60,7 @@ struct Schedule {
 
  private:
   void add_step(const Program& program, const Node& node, const Chain& chain,
-                const std::vector<int>& values);
+                const std::vector<int>& values, int packing);
   void assign_buffers();
 };
 

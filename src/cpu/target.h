@@ -62,12 +62,22 @@ struct ChainKernels {
   Kernel of[2][kChainCount];
 };
 
+// in[0] is a mask. Returns how many elements of in[1] it kept, rounded up to whole groups.
+using Pack = i64 (*)(char* out, const Stream* in, i64 count);
+
+// By the logarithm of the element size.
+struct Packers {
+  Pack pack[4];
+  Kernel unpack[4];  // the next element of in[1] where the mask in[0] holds, and 0 elsewhere
+};
+
 struct Target {
   const OpKernels* const* ops;
   const Casts* casts;
   const Movers* movers;
   const AddersByDType* adders;
   const ChainKernels* chains;
+  const Packers* packers;
 };
 
 const Target& active_target();

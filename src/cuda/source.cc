@@ -4,6 +4,9 @@
 #include <array>
 #include <set>
 #include <sstream>
+#include <utility>
+
+#include "program/guards.h"
 
 namespace lastbit::cuda {
 namespace {
@@ -104,11 +107,8 @@ class Writer {
     }
     out_ << "  };\n\n  template <class E>\n  LASTBIT_FN static void body(E element, Shared& "
             "shared) {\n";
-    for (std::size_t id = 0; id < program_.nodes.size(); ++id) {
-      out_ << "    const auto v" << id << " = ";
-      write_value(program_.nodes[id]);
-      out_ << ";\n";
-    }
+    const Guards guards(program_);
+    for (const NodeId id : guards.order()) write_step(id, guards);
     int slot = signature_.input_count;
     for (const Output& output : program_.outputs) {
       out_ << "    element.write(X" << slot++ << "{}, v" << output.node << ");\n";
@@ -119,6 +119,22 @@ class Writer {
            << "(F... x) { return " << function << "(x...); }\n";
     }
     out_ << "};\n\n";
+  }
+
+  // A thread skips the dear steps that it would discard, and so their rare paths too.
+  void write_step(NodeId id, const Guards& guards) {
+    const Node& node = program_.nodes[id];
+    const bool skips = guards.spares_a_function(guards.of(id)) && node.kind == Kind::apply &&
+                       operation(node.op).cost > kCallCost;
+    out_ << "    const auto v" << id << " = ";
+    if (skips) {
+      std::string_view before = "zero_unless(";
+      for (const auto [mask, value] : guards.conditions(guards.of(id)))
+        out_ << std::exchange(before, " & ") << (value ? "v" : "!v") << mask;
+      out_ << ", [&] { return ";
+    }
+    write_value(node);
+    out_ << (skips ? "; });\n" : ";\n");
   }
 
   void write_value(const Node& node) {

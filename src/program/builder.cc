@@ -35,7 +35,10 @@ NodeId Builder::add_number(Encoded number) {
     literals_.push_back(static_cast<NodeId>(nodes.size()));
   }
   numbers.push_back(number.bits);
-  return add(Kind::number, number.dtype, {}, {}, static_cast<u32>(numbers.size() - 1));
+  return add({.kind = Kind::number,
+              .dtype = number.dtype,
+              .slot = static_cast<u32>(numbers.size() - 1),
+              .args = {numbers_are_literals && number.bits == 0 ? 1U : 0U}});
 }
 
 bool Builder::is_widened(NodeId id, DType half) const {

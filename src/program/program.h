@@ -31,6 +31,10 @@ enum class Kind : u8 {
   view,      // window `slot` of the argument
   embed,     // the second argument, or zeros, with the first in window `slot`, so far unwritten
   sum,       // summed down to this node's shape
+
+  // On the CPU only. The first argument is a mask, and `slot` numbers the masks from 1.
+  pack,    // the elements of a block where the mask holds; steps on them see only those
+  unpack,  // packed elements back in their places, with zeros between them
 };
 
 // An `apply` with a 16-bit dtype is a table lookup if `is_tabulated`, works on the bits for
@@ -45,6 +49,9 @@ struct Node {
   std::array<NodeId, kMaxArguments> args{};
 
   std::span<const NodeId> arguments() const { return {args.data(), arity}; }
+  bool is(Op wanted) const { return kind == Kind::apply && op == wanted; }
+  // A number that is +0 at every call says so in place of a first argument.
+  bool is_zero() const { return kind == Kind::number && args[0] != 0; }
   friend bool operator==(const Node&, const Node&) = default;
 };
 static_assert(std::has_unique_object_representations_v<Node>, "nodes are compared as bytes");

@@ -113,6 +113,18 @@ Case long_program(int inputs, int steps) {
   return test;
 }
 
+// where(x < 0.7, log x, erf x)
+Case branches() {
+  Case test{{5001}};
+  const NodeId x = test.input({float32, {4}});
+  const NodeId first = test.apply(Op::log, {test.apply(Op::abs, {x})});
+  const NodeId second = test.apply(Op::erf, {x});
+  const NodeId mask = test.builder.add(Kind::apply, boolean, {x, test.number(0.7F)}, Op::less);
+  test.output(test.builder.add(Kind::apply, float32, {mask, first, second}, Op::where),
+              {float32, {4}});
+  return test;
+}
+
 struct Kinds {
   const char* name;
   Case test;
@@ -137,6 +149,7 @@ std::vector<Kinds> kinds() {
        {"shared_table = true"}},
       {"inner_sum", unary({3, 9000}, {float32, {36000, 4}}, {float32, {4, 0}}, 2), {"inner_sum<"}},
       {"outer_sum", unary({900, 36}, {float64, {288, 8}}, {float64, {0, 8}}, 1), {"outer_sum<"}},
+      {"branches", branches(), {"zero_unless(v", "zero_unless(!v"}},
       {"long", long_program(8, 520), {"call_erf", "Arguments* "}},
   };
 }

@@ -19,6 +19,7 @@ STEPS = [
     (lb.fma, 3),
     (lb.clamp, 3),
     (lambda x, y, z: lb.where(lb.less(x, y), y, z), 3),
+    (lambda x, y, z: lb.where(lb.less(x, y), lb.lgamma(y), lb.erfcx(lb.mul(x, z))), 3),
     (lambda x, y: lb.add(lb.greater(x, y), x), 2),
     (lambda x: lb.astype(x, "float32"), 1),
     (lambda x: lb.astype(x, "int16"), 1),

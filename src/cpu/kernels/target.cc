@@ -9,6 +9,7 @@ extern const AddersByDType kAdders;
 extern const ChainKernels kChains;
 extern const Casts kCasts;
 extern const Movers kMovers;
-extern constexpr Target kTarget = {kKernelsByOp, &kCasts, &kMovers, &kAdders, &kChains};
+extern const Packers kPackers;
+extern constexpr Target kTarget = {kKernelsByOp, &kCasts, &kMovers, &kAdders, &kChains, &kPackers};
 
 }  // namespace lastbit::cpu::LASTBIT_TARGET

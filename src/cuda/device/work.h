@@ -11,6 +11,11 @@ inline constexpr u32 kWholeWarp = 0xffffffff;
 
 extern __shared__ Pack<u16, kVectorBytes / 2> shared_table[];
 
+template <class Step>
+LASTBIT_FN auto zero_unless(lanes::Flag is_needed, Step step) {
+  return is_needed.v ? step() : decltype(step())();
+}
+
 template <class K>
 struct Work : Space<K> {
   using typename Space<K>::Place;
