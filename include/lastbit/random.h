@@ -8,6 +8,11 @@
 
 namespace lastbit {
 
+// The form that every binding uses: draws like x, into a new array from the library or else into x.
+// Only Bernoulli's read p.
+void draw(std::string_view function, Distribution distribution, const View& x, const Operand& p,
+          const Random& random, bool in_place, Library& library);
+
 // Strictly inside (0, 1).
 Tensor uniform_like(const View& x, const Random& random = {});
 inline Expr uniform_like(const Expr& x, const Random& random = {}) {

@@ -13,6 +13,13 @@ def info() -> str: ...
 def function(name: str, doc: str) -> Callable[..., Any]:
     """The single call of an operation, internal ones too, or of the Memory row: `erf`, `erf_`."""
 
+def single_draw(
+    name: str, x: Any, p: Any, seed: Any, sequence: int, offset: int, dtype: Any, /
+) -> Any:
+    """The function of that name of the Random row."""
+
+def pytorch_seed_on_cpu(adapter: Adapter) -> int: ...
+
 class Promotion:
     """See include/lastbit/library.h."""
 

@@ -11,6 +11,8 @@ from lastbit import _core
 
 _SCALARS = (int, np.generic)
 
+draw = _core.single_draw
+
 
 def uniform_like(
     x: Any, *, seed: Any = None, sequence: int = 0, offset: int = 0, dtype: Any = None
@@ -55,7 +57,7 @@ def bernoulli_(x: Any, p: Any, *, seed: Any = None, sequence: int = 0, offset: i
     return draw("bernoulli_", x, p, seed, sequence, offset, None)
 
 
-def draw(
+def record_draw(
     name: str,
     x: Any,
     p: Any,
@@ -65,7 +67,10 @@ def draw(
     dtype: Any,
     strides: Sequence[int] | None = None,
 ) -> Any:
-    """The function of that name. If x is a shard, `strides` are the whole array's, in elements."""
+    """The function of that name as a fused one, which `draw` turns to unless all is plain.
+
+    If x is a shard, `strides` are the whole array's, in elements.
+    """
     if seed is not None and (isinstance(seed, _SCALARS) or not hasattr(seed, "shape")):
         seed = _word(name, "seed", seed)
     sequence, offset = _word(name, "sequence", sequence), _word(name, "offset", offset)

@@ -1,9 +1,11 @@
-// C++ exceptions as Python's, for the entry points that bypass nanobind's dispatch.
+// Calls into Python and out of it, for the entry points that bypass nanobind's dispatch.
 #pragma once
 
 #include <nanobind/nanobind.h>
 #include <unistd.h>
 
+#include <array>
+#include <concepts>
 #include <exception>
 #include <new>
 #include <string>
@@ -64,6 +66,25 @@ PyObject* guarded(const Body& body) noexcept {
 inline nb::object checked(PyObject* result) {
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);
+}
+
+// `invoke` on objects alone, which needs no conversions.
+template <std::convertible_to<nb::handle>... Arguments>
+nb::object call_with(nb::handle function, const Arguments&... arguments) {
+  const std::array<PyObject*, sizeof...(Arguments)> values = {nb::handle(arguments).ptr()...};
+  return checked(outlasting_exit(
+      [&] { return PyObject_Vectorcall(function.ptr(), values.data(), values.size(), nullptr); }));
+}
+
+// Objects made on first use live as long as the process: the interpreter may end before static
+// destructors run. The GIL guards them, since a static's own lock would deadlock with an import.
+template <class T, class Make>
+T& lazily(T*& slot, const Make& make) {
+  if (slot == nullptr) {
+    T* made = make();
+    if (slot == nullptr) slot = made;
+  }
+  return *slot;
 }
 
 // An argument of a function, as messages name it.

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "arrays.h"
+#include "caller.h"
 #include "lastbit/call.h"
 #include "trace.h"
 
@@ -172,7 +172,11 @@ nb::object run(const Function& function, const Arguments& arguments, const Reque
   if (request.out && !onto_x)
     add_array(caller, request.out, separate_out, function.site(request.out_parameter));
   const View& out = onto_x ? x : separate_out;
-  if (!caller.settle()) return hand_over(caller.adapter(), function, arguments, request.out);
+  const bool is_plain = caller.settle();
+  const bool gives_new = !request.out && request.form != Form::contiguous;
+  if (!is_plain && !(gives_new && caller.only_needs_backward())) {
+    return hand_over(caller.adapter(), function, arguments, request.out);
+  }
 
   if (request.form == Form::contiguous && x.is_row_major()) return nb::borrow(request.operands[0]);
   caller.write({&request.out, request.out ? 1U : 0U}, [&] {
@@ -194,7 +198,9 @@ nb::object run(const Function& function, const Arguments& arguments, const Reque
         duplicate(function.name, x, x.dtype, Order::same, caller);
     }
   });
-  return request.out ? nb::borrow(request.out) : caller.take_result(0);
+  if (is_plain) return request.out ? nb::borrow(request.out) : caller.take_result(0);
+  return caller.adapter().pytorch.value().track(caller.take_result(0), function.object,
+                                                std::span(arguments).first(function.arity));
 }
 
 // A built-in function's only state is its module, so each has a module of its own.

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "arrays.h"
+#include "caller.h"
 #include "trace.h"
 
 namespace lastbit::python {

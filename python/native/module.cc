@@ -7,6 +7,7 @@
 #include "functions.h"
 #include "fuse.h"
 #include "lastbit/runtime.h"
+#include "random.h"
 #include "steps.h"
 #include "trace.h"
 #include "xla.h"
@@ -70,6 +71,7 @@ NB_MODULE(_core, module) {
   bind_promotion(module);
   bind_runtime(module);
   bind_functions(module);
+  bind_random(module);
   bind_stand_ins(module);
   bind_fuse(module);
   bind_xla(module);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "arrays.h"
+#include "random.h"
 #include "trace.h"
 
 namespace lastbit::python::steps {
@@ -100,9 +101,6 @@ inline nb::object index(nb::handle shape, nb::handle strides, u64 offset) {
 inline nb::object draw(const std::string& function, nb::handle x, nb::handle p, nb::handle seed,
                        bool is_fresh, u64 sequence, u64 offset, nb::handle dtype,
                        nb::handle strides) {
-  const Distribution distribution = function == "uniform_like"  ? Distribution::uniform
-                                    : function == "normal_like" ? Distribution::normal
-                                                                : Distribution::bernoulli;
   Trace& trace = Trace::require({function, "x"});
   const Term chance = trace.term(p, {function, "p"});
   const Expr like = trace.expr(x, {function, "x"});
@@ -110,7 +108,8 @@ inline nb::object draw(const std::string& function, nb::handle x, nb::handle p, 
   if (!seed.is_none()) random.seed = trace.term(seed, {function, "seed"});
   if (!dtype.is_none()) random.dtype = to_dtype(dtype, {function, "dtype"});
   if (!strides.is_none()) random.strides = to_dims(strides);
-  return trace.stand_in(trace.recording->draw(function, distribution, like, chance, random));
+  return trace.stand_in(
+      trace.recording->draw(function, distribution_of(function), like, chance, random));
 }
 
 inline void require_seeds(const char* function, nb::handle since) {

@@ -3,43 +3,15 @@
 #include <array>
 
 #include "api/execute.h"
+#include "api/single.h"
 #include "cpu/float_mode.h"
 #include "layout/overlap.h"
 #include "layout/shape.h"
 #include "program/builder.h"
-#include "program/simplify.h"
 #include "refuse.h"
 
 namespace lastbit {
 namespace {
-
-// Everything that shapes the Program of a single call, in 64 bits.
-class Key {
- public:
-  void add(auto field, int bits) { bits_ = bits_ << bits | static_cast<u64>(field); }
-
-  // This thread's recent Programs, so that a small call builds none and takes no lock.
-  template <class Build>
-  std::shared_ptr<const Compiled> find(const Build& build) const {
-    struct Entry {
-      u64 key = 0;
-      std::shared_ptr<const Compiled> compiled;
-    };
-    thread_local std::array<Entry, 128> recent;
-    Entry& entry = recent[bits_ * 0x9e3779b97f4a7c15 >> 57];
-    if (entry.key != bits_) {
-      Builder builder;
-      const NodeId result = build(builder);
-      Program program{std::move(builder.nodes), {{.node = result}}};
-      drop_dead_nodes(program);
-      entry = {bits_, compile(program)};
-    }
-    return entry.compiled;
-  }
-
- private:
-  u64 bits_ = 1;
-};
 
 // The arrays and numbers of a call with one result.
 class Operands {
@@ -69,12 +41,8 @@ class Operands {
       check_output(function_, "the output", *out_, device_);
     } else {
       if (array_count_ > 1) checked_size(function_, "the result", fresh_.shape);
-      fresh_.dtype = dtype;
-      fresh_.device = device_;
-      fresh_.strides =
-          dense_strides(fresh_.shape, size_of(dtype),
-                        std::span(views_).first(order == Order::same ? array_count_ : 0));
-      fresh_.data = library.allocate(fresh_, 0);
+      allocate_result(fresh_, dtype, device_,
+                      std::span(views_).first(order == Order::same ? array_count_ : 0), library);
     }
     const View& result = out_ != nullptr ? *out_ : fresh_;
     views_[array_count_] = &result;
@@ -119,14 +87,15 @@ void convert(std::string_view function, const Operand& x, const View* out, DType
     }
   }
   const DType from = x.number ? dtype : x.view.dtype;
-  Key key;
+  Key key(Key::Family::conversion);
   key.add(x.number.has_value(), 1);
   key.add(from, 4);
   key.add(dtype, 4);
-  const auto compiled = key.find([&](Builder& builder) {
-    return builder.cast(builder.add(x.number ? Kind::number : Kind::input, from, {}), dtype);
+  const Single& single = key.find([&](Builder& builder) {
+    return Output{
+        builder.cast(builder.add(x.number ? Kind::number : Kind::input, from, {}), dtype)};
   });
-  operands.run(*compiled, dtype, order, library);
+  operands.run(*single.compiled, dtype, order, library);
 }
 
 }  // namespace
@@ -149,7 +118,7 @@ void call(Op op, std::span<const Operand> arguments, const View* out, Library& l
   if (dtype != signature.result) check_store(row.name, "the output", signature.result, dtype);
 
   Operands operands(row.name, out);
-  Key key;
+  Key key(Key::Family::operation);
   key.add(op, 8);
   key.add(signature.common, 4);
   key.add(dtype, 4);
@@ -162,15 +131,15 @@ void call(Op op, std::span<const Operand> arguments, const View* out, Library& l
       operands.add(row.arguments[k], arguments[k].view);
     }
   }
-  const auto compiled = key.find([&](Builder& builder) {
+  const Single& single = key.find([&](Builder& builder) {
     u32 slot = 0;
     for (Value& value : values) {
       if (value.number == nullptr)
         value.node = builder.add(Kind::input, value.dtype, {}, {}, slot++);
     }
-    return builder.stored(builder.apply(row, signature, values), dtype);
+    return Output{builder.stored(builder.apply(row, signature, values), dtype)};
   });
-  operands.run(*compiled, dtype, Order::same, library);
+  operands.run(*single.compiled, dtype, Order::same, library);
 }
 
 void copy(std::string_view function, const Operand& x, const View& out, Library& library) {

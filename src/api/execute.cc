@@ -79,6 +79,14 @@ void execute(const Compiled& compiled, const Pass& pass, Library& library) {
   }
 }
 
+void allocate_result(View& view, DType dtype, Device device, std::span<const View* const> like,
+                     Library& library) {
+  view.dtype = dtype;
+  view.device = device;
+  view.strides = dense_strides(view.shape, size_of(dtype), like);
+  view.data = library.allocate(view, 0);
+}
+
 void check_view(std::string_view function, std::string_view argument, const View& view,
                 Device device) {
   if (view.strides.size() != view.rank()) {

@@ -41,6 +41,11 @@ struct Pass {
 // First copies any input that an output overlaps, unless each element lies on its own result.
 void execute(const Compiled& compiled, const Pass& pass, Library& library);
 
+// Completes a view that has only a shape: dense, in the dimension order of `like`, and the call's
+// one result.
+void allocate_result(View& view, DType dtype, Device device, std::span<const View* const> like,
+                     Library& library);
+
 // Refuses a view that makes no sense, or is on another device than `device`.
 void check_view(std::string_view function, std::string_view argument, const View& view,
                 Device device);

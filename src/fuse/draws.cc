@@ -1,35 +1,19 @@
 // Recording random draws.
-#include <unistd.h>
+#include "api/draws.h"
 
 #include <algorithm>
-#include <bit>
-#include <cerrno>
-#include <cmath>
-#include <system_error>
 
 #include "cpu/float_mode.h"
 #include "fuse/graph.h"
-#include "layout/shape.h"
 #include "refuse.h"
 
 namespace lastbit {
 namespace {
 
-// From the operating system, so that there is no state for threads or forked children to share.
-u64 fresh_seed() {
-  u64 seed = 0;
-  if (getentropy(&seed, sizeof seed) != 0)
-    throw std::system_error(errno, std::generic_category(), "getentropy");
-  return seed;
-}
-
 NodeId seed_node(Graph& graph, std::string_view function, const Term& seed) {
   const Expr* const array = std::get_if<Expr>(&seed);
-  const DType dtype = array != nullptr ? array->dtype : std::get<Number>(seed).dtype;
-  if (!is_signed(dtype) && !is_unsigned(dtype))
-    refuse<TypeError>(function, "seed must be an integer, not ", name_of(dtype));
-  if (array == nullptr)
-    return graph.add_number(encode(std::get<Number>(seed), DType::uint64, function, "seed"));
+  if (array == nullptr) return graph.add_number(encode_seed(function, std::get<Number>(seed)));
+  check_seed(function, array->dtype);
   if (graph.shape_of(array->node) != 0)
     refuse<ValueError>(function, "seed must be one integer, not of shape ",
                        to_string(array->shape()));
@@ -38,19 +22,11 @@ NodeId seed_node(Graph& graph, std::string_view function, const Term& seed) {
 
 // As a float32 or float64 that passes no gradient.
 NodeId probability_node(Graph& graph, std::string_view function, const Term& p, const Dims& shape) {
-  if (const Number* const number = std::get_if<Number>(&p)) {
-    const Encoded encoded = encode(*number, DType::float64, function, "p");
-    if (const auto value = std::bit_cast<double>(encoded.bits);
-        std::isnan(value) || value < 0 || value > 1)
-      refuse<ValueError>(function, "p is outside [0, 1]");
-    return graph.add_number(encoded);
-  }
+  if (const Number* const number = std::get_if<Number>(&p))
+    return graph.add_number(encode_probability(function, *number));
   const Expr& array = std::get<Expr>(p);
-  if (!broadcasts_to(array.shape(), shape)) {
-    refuse<ValueError>(function, "p has shape ", to_string(array.shape()),
-                       ", which does not broadcast to x's ", to_string(shape));
-  }
-  const DType dtype = array.dtype == DType::float64 ? DType::float64 : DType::float32;
+  check_probabilities(function, array.shape(), shape);
+  const DType dtype = probability_dtype(array.dtype);
   return graph.add(Kind::constant, dtype, {graph.convert(graph.read(array.node), dtype)});
 }
 
@@ -82,12 +58,7 @@ Expr Recording::draw(std::string_view function, Distribution distribution, Expr 
     refuse<TypeError>(function, "needs an array to give the shape, not a number",
                       is_trial ? "; use bernoulli_like(x, p)" : "");
   }
-  DType dtype = random.dtype.value_or(
-      is_trial || is_float(like.dtype) ? like.dtype : graph.promotion.default_float);
-  // Narrowed later, a uniform draw could round to 1.
-  if (graph.promotion.caps_at_32_bits && dtype == DType::float64) dtype = DType::float32;
-  if (!is_trial && !is_float(dtype))
-    refuse<TypeError>(function, "dtype must be a float, not ", name_of(dtype));
+  const DType dtype = draw_dtype(function, distribution, like.dtype, random.dtype, graph.promotion);
   graph.count_operation();
 
   const Dims shape = like.shape();
@@ -98,26 +69,9 @@ Expr Recording::draw(std::string_view function, Distribution distribution, Expr 
   graph.nodes[position].args = {exemplar};
   const NodeId key = seed_node(graph, function, seed);
   const NodeId sequence = graph.add_number({DType::uint64, random.sequence});
-  NodeId node = 0;
-  if (is_trial) {
-    node = graph.add(Kind::apply, DType::float32,
-                     {position, key, sequence, probability_node(graph, function, p, shape)},
-                     Op::bernoulli_trial);
-    if (is_float(dtype)) {
-      node = graph.cast(node, widened(dtype));
-    } else {
-      const NodeId one = graph.literal(1, DType::float32);
-      node = graph.cast(graph.add(Kind::apply, DType::boolean, {node, one}, Op::equal), dtype);
-    }
-  } else {
-    const bool is_double = dtype == DType::float64;
-    const Op uniform = is_double ? Op::uniform64 : Op::uniform32;
-    const Op normal = is_double ? Op::normal64 : Op::normal32;
-    node = graph.add(Kind::apply, widened(dtype), {position, key, sequence},
-                     distribution == Distribution::uniform ? uniform : normal,
-                     static_cast<u32>(dtype));
-  }
-  graph.settle(node);
+  const NodeId chance = is_trial ? probability_node(graph, function, p, shape) : 0;
+  const NodeId node =
+      graph.settle(add_draw(graph, distribution, dtype, {position, key, sequence, chance}));
 
   claim_stream(graph, function, seed, random);
   if (!random.seed || random.is_fresh) {

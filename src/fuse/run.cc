@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "api/draws.h"
 #include "api/execute.h"
 #include "cpu/float_mode.h"
 #include "fuse/passes.h"
@@ -75,12 +76,7 @@ void Recording::run(std::span<const View> inputs, std::span<const View* const> o
                     Library& library) const {
   const cpu::DefaultFloatMode mode;
   Dataflow flow(*graph_, inputs, outs);
-  if (graph_->holds_fresh_seed && !flow.device.is_cpu() &&
-      cuda::is_capturing(flow.device, library.stream(flow.device))) {
-    refuse<ValueError>("fuse",
-                       "a CUDA graph would repeat a draw with no seed at each replay; pass a 0-d "
-                       "array as the seed, and change it between replays");
-  }
+  if (graph_->holds_fresh_seed) check_not_captured("fuse", flow.device, library);
   const std::vector<FusedPass> passes = plan_passes(*graph_, flow);
   Scratch scratch(library);
   allocate_locals(flow, library, scratch);

@@ -43,6 +43,21 @@ FORK = """
 """
 
 
+def test_a_forked_child_draws_its_own_seeds():
+    run_script("""
+        import os, numpy as np, lastbit as lb
+
+        x = np.zeros(1)
+        lb.uniform_like(x)
+        from_child, to_parent = os.pipe()
+        if os.fork() == 0:
+            os.write(to_parent, lb.uniform_like(x).tobytes())
+            os._exit(0)
+        assert os.read(from_child, 8) != lb.uniform_like(x).tobytes()
+        os.wait()
+    """)
+
+
 def test_fork_while_other_threads_call():
     run_script(
         FORK

@@ -120,6 +120,17 @@ def test_layout_does_not_matter(device, draw, dtype):
         assert_same(device.get(drawn), flat.reshape(x.shape))
 
 
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_a_single_draw_is_the_fused_one(device, dtype, rng):
+    p = device.put(rng.random(7).astype(np.float16))
+    draws = [*DRAWS, lb.bernoulli, lambda x, **keys: lb.bernoulli_like(x, p, **keys)]
+    for draw in draws:
+        for shape in [(7,), (5, 7)]:
+            x = device.put(rng.random(shape).round().astype(dtype))
+            fused = lb.fuse(draw)(x, offset=5, **KEYS)
+            assert_same(device.get(draw(x, offset=5, **KEYS)), device.get(fused))
+
+
 def test_in_place_on_any_view(device):
     views = [np.s_[:, 1:], np.s_[::2, ::3], np.s_[:, :7], np.s_[3, 5:], np.s_[3, 4, ...], np.s_[:0]]
     for view in views + ([] if device.is_torch else [np.s_[::-1, ::-1]]):
@@ -144,7 +155,9 @@ def test_shards_agree_with_the_whole(device, name):
     whole = _random.draw(name, blank((30, 500)), 0.3, 1, 2, 3, None)
     for top, bottom, left, right in [(7, 19, 0, 500), (2, 30, 101, 400), (0, 30, 8, 56)]:
         x = device.put(blank((bottom - top, right - left)))
-        shard = _random.draw(name, x, 0.3, 1, 2, 3 + top * 500 + left, None, strides=(500, 1))
+        shard = _random.record_draw(
+            name, x, 0.3, 1, 2, 3 + top * 500 + left, None, strides=(500, 1)
+        )
         assert_same(device.get(shard), whole[top:bottom, left:right])
 
 
@@ -356,6 +369,11 @@ def test_tensors_take_fresh_seeds_from_pytorch(library):
         return [lb.normal_like(x).tolist() for _ in range(2)]
 
     assert two_draws(1) == two_draws(1) != two_draws(2)
+    assert not lb.normal_like(x).requires_grad
+    library.module.manual_seed(1)
+    fused = lb.fuse(lb.normal_like)(x).tolist()
+    with library.module.inference_mode():
+        assert [fused, lb.normal_like(x).tolist()] == two_draws(1)
 
 
 def test_graphs_draw_afresh_or_refuse(library):

@@ -76,8 +76,8 @@ class Adapter:
     exchange: object = None
     expose: Callable[[Any], Any] | None = None
     takes_over: Callable[[Any], bool] | None = None
-    # A faster `empty`: (shape, strides, the library's dtype) -> a new array.
-    empty_on_cpu: Callable[[Any, Any, Any], Any] | None = None
+    # For PyTorch alone, in place of `takes_over`: see python/native/pytorch.h.
+    pytorch: object = None
     # Is told of the arrays that a call wrote to.
     written: Callable[[tuple[Any, ...]], object] | None = None
     # (what `empty` gave, now filled; an argument) -> the result.

@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -14,51 +14,54 @@ from lastbit.torch import _autograd, _tasks
 from lastbit.torch._steps import Recorded
 
 _DTYPES = {name: getattr(torch, name) for name in DTYPES}
-# PyTorch's own allocators without the dispatcher, as its compiled code calls them. torch.empty
-# alone takes as long as a whole small operator.
-_allocators: Any = torch._C._dynamo.guards
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _generator_lock = threading.Lock()
-_is_grad_enabled = torch.is_grad_enabled
-_count_modes = torch._C._len_torch_dispatch_stack
-_is_tracing = torch._C._is_tracing
 
 
-def _takes_over(x: torch.Tensor) -> bool:
-    """What DLPack does not tell: it exports these tensors as if they were plain."""
-    return bool(
-        (x.requires_grad and _is_grad_enabled())
-        or x.is_neg()
-        or _count_modes()
-        or _is_tracing()
-        or (forward_ad._current_level >= 0 and _autograd.has_tangent(x))
-    )
+class _Native:
+    """What python/native/pytorch.cc calls. A build without CUDA has None for its functions."""
+
+    Tensor = torch.Tensor
+    forward_ad = vars(forward_ad)
+    has_tangent = _autograd.has_tangent
+    is_grad_enabled = torch.is_grad_enabled
+    count_modes = torch._C._len_torch_dispatch_stack
+    is_tracing = torch._C._is_tracing
+    is_transformed = _autograd.is_transformed
+    track = _autograd.track
+    # The allocators without the dispatcher, as compiled code calls them. torch.empty alone takes
+    # as long as a whole small operator.
+    empty_on_cpu = vars(torch._C._dynamo.guards)["_empty_strided_cpu"]
+    empty_on_gpu = vars(torch._C._dynamo.guards)["_empty_strided_cuda"]
+    data_address = vars(torch._C._dynamo.guards)["_torchinductor_pyobject_tensor_data_ptr"]
+    current_gpu = vars(torch._C).get("_cuda_getDevice")
+
+    @staticmethod
+    def new_word() -> Any:
+        with torch.inference_mode(False):
+            return _Native.empty_on_cpu((), (), torch.int64)
 
 
 class Tensors(Adapter):
     library = "PyTorch"
     promotion = _core.TORCH_PROMOTION
     strong_scalars = False
+    stream = vars(torch._C).get("_cuda_getCurrentRawStream")  # type: ignore[assignment]
 
     def __init__(self, direct: bool) -> None:
         self.direct = direct
         self.priority += not direct
-        self.exchange = torch.Tensor.__dlpack_c_exchange_api__
-        self.takes_over = _takes_over if direct else None
-        self.empty_on_cpu = _allocators._empty_strided_cpu
-        self.written = torch._C._increment_version
-        self.is_tracking = _is_grad_enabled
+        self.is_tracking = torch.is_grad_enabled
+        if direct:
+            self.exchange = torch.Tensor.__dlpack_c_exchange_api__
+            self.pytorch = _Native
+            self.written = torch._C._increment_version
 
     def dtype(self, name: str) -> Any:
         return _DTYPES[name]
 
     def empty(self, dtype: str, shape: Sequence[int], strides: Sequence[int], gpu: int) -> Any:
-        if gpu == torch._C._cuda_getDevice():
-            return _allocators._empty_strided_cuda(shape, strides, _DTYPES[dtype])
         return torch.empty_strided(shape, strides, dtype=_DTYPES[dtype], device=gpu)
-
-    def stream(self, gpu: int) -> int:
-        return torch._C._cuda_getCurrentRawStream(gpu)
 
     def fresh_seed(self, arrays: list[Any]) -> Any:
         """From the generator of the device, which manual_seed and checkpointing restore."""
@@ -67,7 +70,7 @@ class Tensors(Adapter):
             return seed
         gpu = next((x.device for x in tensors if x.is_cuda), None)
         if gpu is None:
-            return int(torch.empty((), dtype=torch.int64, device="cpu").random_())
+            return _core.pytorch_seed_on_cpu(TENSORS)
         if torch.cuda.is_current_stream_capturing():
             return torch.empty((), dtype=torch.int64, device=gpu).random_()  # anew at each replay
         # Its state is a seed and a counter on the host, so this launches nothing.
@@ -76,14 +79,6 @@ class Tensors(Adapter):
             state = generator.initial_seed(), generator.get_offset()
             generator.set_offset(state[1] + 4)
         return int.from_bytes(hashlib.blake2b(repr(state).encode(), digest_size=8).digest())
-
-    def call(
-        self, function: Callable[..., Any], names: list[str], inputs: list[Any], out: Any
-    ) -> Any:
-        steps = _tasks.SINGLES.get(function)
-        if steps and out is None and _autograd.only_needs_backward(inputs):
-            return _autograd.TrackedCall.apply(steps, function, *inputs)
-        return super().call(function, names, inputs, out)
 
     def take_over(self, task: Task, inputs: list[Any], outs: list[Any]) -> list[Any]:
         if (

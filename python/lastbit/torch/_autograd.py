@@ -12,13 +12,15 @@ from torch import Tensor
 from torch._C._functorch import is_functorch_wrapped_tensor, unwrap_if_dead
 from torch.autograd import forward_ad
 
+from lastbit import _functions
 from lastbit.torch import _batches, _operator
-from lastbit.torch._steps import Jvp, Steps, Vjp
+from lastbit.torch._steps import Jvp, Single, Steps, Vjp
 
 is_transformed = torch._C._are_functorch_transforms_active
 _PLAIN = frozenset([Tensor, torch.nn.Parameter])
 _NUMBERS = frozenset([float, int, bool, type(None)])
 _PLAIN_OR_NUMBERS = _PLAIN | _NUMBERS
+_SINGLES = {getattr(_functions, name): Single(name) for name in _functions.__all__}
 
 
 def only_needs_backward(inputs: Sequence[Any]) -> bool:
@@ -131,20 +133,23 @@ class Tracked(torch.autograd.Function):
 
 
 class TrackedCall(torch.autograd.Function):
-    """One result and no forward mode, which leaves little to do."""
+    """A single call that has run already, with no forward mode: the usual one in training."""
 
     @staticmethod
-    def forward(ctx: Any, steps: Steps, function: Any, *inputs: Any) -> Any:
-        if len(inputs) == 1:
-            ctx.call = steps, (None,)
-            ctx.save_for_backward(*inputs)
-        else:
-            _save(ctx, steps, inputs, ())
-        return function(*inputs)
+    def forward(ctx: Any, call: tuple[Any, ...], *tensors: Tensor | None) -> Any:
+        """Each argument is among the `tensors` or the `others`, and None in the other."""
+        result, function, others = call
+        ctx.call = _SINGLES[function], others
+        ctx.save_for_backward(*tensors)
+        return result
 
     @staticmethod
     def backward(ctx: Any, cotangent: Tensor | None) -> tuple[Tensor | None, ...]:
-        return None, None, *_derive(Vjp, ctx, ctx.needs_input_grad[2:], [cotangent])
+        return None, *_derive(Vjp, ctx, ctx.needs_input_grad[1:], [cotangent])
+
+
+# In 2.11, `apply` has a part in Python, which only serves torch.func.
+track = super(torch.autograd.Function, TrackedCall).apply  # type: ignore[attr-defined]
 
 
 class Dispatched(Tracked):

@@ -7,13 +7,10 @@ import torch
 from torch import Tensor
 from torch._C._functorch import is_functorch_wrapped_tensor, unwrap_if_dead
 
-from lastbit import _functions
 from lastbit._adapters import Call, Task
 from lastbit._adapters._base import targets
 from lastbit.torch import _autograd, _batches, _operator, _writes
 from lastbit.torch._steps import Into, Recorded, Single, Steps
-
-SINGLES = {getattr(_functions, name): Single(name) for name in _functions.OPERATIONS}
 
 
 def is_for_pytorch(arguments: Sequence[Any]) -> bool:

@@ -1,0 +1,78 @@
+#include "ndarray.h"
+
+#include <numpy/arrayobject.h>
+
+#include <optional>
+
+namespace lastbit::python {
+namespace {
+
+PyArrayObject* as_ndarray(nb::handle array) {
+  return reinterpret_cast<PyArrayObject*>(array.ptr());
+}
+
+[[gnu::always_inline]] inline std::optional<DType> numpy_dtype(const PyArray_Descr* type) {
+  if (!PyArray_ISNBO(type->byteorder)) return {};
+  const int number = type->type_num;
+  if (number == NPY_FLOAT) return DType::float32;
+  if (number == NPY_DOUBLE) return DType::float64;
+  if (number == NPY_HALF) return DType::float16;
+  if (number == NPY_BOOL) return DType::boolean;
+  if (PyTypeNum_ISINTEGER(number)) {
+    return integer_dtype(static_cast<int>(type->elsize), PyTypeNum_ISSIGNED(number));
+  }
+  if (std::string_view(type->typeobj->tp_name).ends_with("bfloat16")) return DType::bfloat16;
+  return {};
+}
+
+}  // namespace
+
+void import_numpy() {
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+}
+
+nb::handle ndarray_type() { return reinterpret_cast<PyObject*>(&PyArray_Type); }
+
+bool is_ndarray(nb::handle object) { return PyArray_CheckExact(object.ptr()); }
+
+bool is_numpy_scalar(nb::handle object) { return PyArray_IsScalar(object.ptr(), Generic); }
+
+bool is_0d(nb::handle array) { return PyArray_NDIM(as_ndarray(array)) == 0; }
+
+bool read_ndarray(nb::handle array, View& view) {
+  const PyArrayObject* fields = as_ndarray(array);
+  const std::optional<DType> dtype = numpy_dtype(PyArray_DESCR(fields));
+  if (!dtype) return false;
+  view.data = PyArray_DATA(fields);
+  view.dtype = *dtype;
+  view.writable = PyArray_ISWRITEABLE(fields);
+  for (int k = 0; k < PyArray_NDIM(fields); ++k) {
+    view.shape.push_back(PyArray_DIM(fields, k));
+    view.strides.push_back(PyArray_STRIDE(fields, k));
+  }
+  return true;
+}
+
+nb::object new_ndarray(const View& layout, nb::handle dtype, void*& data) {
+  nb::object array = checked(PyArray_NewFromDescr(
+      &PyArray_Type, reinterpret_cast<PyArray_Descr*>(dtype.inc_ref().ptr()), layout.rank(),
+      reinterpret_cast<const npy_intp*>(layout.shape.data()),
+      layout.rank() > 1 ? reinterpret_cast<const npy_intp*>(layout.strides.data()) : nullptr,
+      nullptr, 0, nullptr));
+  data = PyArray_DATA(as_ndarray(array));
+  return array;
+}
+
+nb::object to_ndarray(nb::handle scalar) {
+  return checked(PyArray_FromScalar(scalar.ptr(), nullptr));
+}
+
+nb::object to_scalar(nb::handle array) {
+  return checked(PyArray_ToScalar(PyArray_DATA(as_ndarray(array)), as_ndarray(array)));
+}
+
+nb::object to_item(nb::handle array) {
+  return checked(PyArray_GETITEM(as_ndarray(array), PyArray_BYTES(as_ndarray(array))));
+}
+
+}  // namespace lastbit::python

@@ -1,0 +1,27 @@
+// NumPy's arrays and scalars, through its C API.
+#pragma once
+
+#include "errors.h"
+#include "lastbit/view.h"
+
+namespace lastbit::python {
+
+void import_numpy();
+nb::handle ndarray_type();
+// False for subclasses.
+bool is_ndarray(nb::handle object);
+bool is_numpy_scalar(nb::handle object);
+bool is_0d(nb::handle array);
+
+// False for a dtype that lastbit lacks, or another byte order.
+bool read_ndarray(nb::handle array, View& view);
+// `dtype` is NumPy's object for the layout's. Sets `data`.
+nb::object new_ndarray(const View& layout, nb::handle dtype, void*& data);
+
+// A NumPy scalar as a 0-d array, and back.
+nb::object to_ndarray(nb::handle scalar);
+nb::object to_scalar(nb::handle array);
+// The element of a 0-d array as a Python number.
+nb::object to_item(nb::handle array);
+
+}  // namespace lastbit::python

@@ -1,0 +1,104 @@
+#include "pytorch.h"
+
+#include <utility>
+
+#include "values.h"
+
+namespace lastbit::python {
+namespace {
+
+template <class... Arguments>
+bool ask(nb::handle question, const Arguments&... arguments) {
+  return call_with(question, arguments...).is(Py_True);
+}
+
+nb::object call_on(nb::handle function, nb::handle tuple) {
+  return checked(
+      outlasting_exit([&] { return PyObject_Call(function.ptr(), tuple.ptr(), nullptr); }));
+}
+
+}  // namespace
+
+PyTorch::PyTorch(nb::handle functions)
+    : tensor_type_(functions.attr("Tensor")),
+      requires_grad_(tensor_type_.attr("requires_grad")),
+      is_neg_(tensor_type_.attr("is_neg")),
+      has_tangent_(functions.attr("has_tangent")),
+      is_grad_enabled_(functions.attr("is_grad_enabled")),
+      count_modes_(functions.attr("count_modes")),
+      is_tracing_(functions.attr("is_tracing")),
+      is_transformed_(functions.attr("is_transformed")),
+      track_(functions.attr("track")),
+      empty_on_cpu_(functions.attr("empty_on_cpu")),
+      empty_on_gpu_(functions.attr("empty_on_gpu")),
+      current_gpu_(functions.attr("current_gpu")),
+      new_word_(functions.attr("new_word")),
+      randomise_(tensor_type_.attr("random_")),
+      data_of_(reinterpret_cast<void* (*)(PyObject*)>(to_pointer(functions.attr("data_address")))),
+      forward_ad_(functions.attr("forward_ad")) {}
+
+bool PyTorch::is_traced() const {
+  return PyLong_AsLong(call_with(count_modes_).ptr()) != 0 || ask(is_tracing_);
+}
+
+bool PyTorch::is_forward_mode() const {
+  PyObject* level = PyDict_GetItemWithError(forward_ad_.ptr(), level_name_.ptr());
+  return level == nullptr || PyLong_AsLong(level) >= 0;
+}
+
+bool PyTorch::is_plain(nb::handle tensor) const {
+  return !ask(is_neg_, tensor) && !(is_forward_mode() && ask(has_tangent_, tensor));
+}
+
+bool PyTorch::is_tracked(nb::handle tensor) const {
+  const descrgetfunc get = Py_TYPE(requires_grad_.ptr())->tp_descr_get;
+  const nb::object requires_grad = checked(outlasting_exit(
+      [&] { return get(requires_grad_.ptr(), tensor.ptr(), tensor.type().ptr()); }));
+  return requires_grad.is(Py_True) && ask(is_grad_enabled_);
+}
+
+bool PyTorch::is_transformed() const { return ask(is_transformed_); }
+
+bool PyTorch::only_needs_backward() const { return !is_forward_mode() && !is_transformed(); }
+
+nb::object PyTorch::track(nb::handle result, nb::handle function,
+                          std::span<const nb::handle> arguments) const {
+  auto* const type = reinterpret_cast<PyTypeObject*>(tensor_type_.ptr());
+  const Py_ssize_t count = std::ssize(arguments);
+  const nb::object others = checked(PyTuple_New(count));
+  const nb::object inputs = checked(PyTuple_New(count + 1));
+  for (Py_ssize_t k = 0; k < count; ++k) {
+    PyObject* const argument = arguments[k] ? arguments[k].ptr() : Py_None;
+    const bool is_tensor = PyObject_TypeCheck(argument, type);
+    PyTuple_SET_ITEM(others.ptr(), k, Py_NewRef(is_tensor ? Py_None : argument));
+    PyTuple_SET_ITEM(inputs.ptr(), k + 1, Py_NewRef(is_tensor ? argument : Py_None));
+  }
+  PyTuple_SET_ITEM(inputs.ptr(), 0, nb::make_tuple(result, function, others).release().ptr());
+  return call_on(track_, inputs);
+}
+
+nb::object PyTorch::empty(const View& layout, nb::handle dtype, void*& data) const {
+  const bool on_cpu = layout.device.is_cpu();
+  if (!on_cpu && nb::cast<int>(call_with(current_gpu_)) != layout.device.gpu) return {};
+  nb::object arguments = last_arguments_;
+  if (!arguments || layout.dtype != last_layout_.dtype || layout.shape != last_layout_.shape ||
+      layout.strides != last_layout_.strides) {
+    arguments =
+        nb::make_tuple(to_tuple(layout.shape), to_steps(layout.strides, layout.dtype), dtype);
+    last_layout_ = layout;
+    last_arguments_ = arguments;
+  }
+  nb::object tensor = call_on(on_cpu ? empty_on_cpu_ : empty_on_gpu_, arguments);
+  data = data_of_(tensor.ptr());
+  return tensor;
+}
+
+u64 PyTorch::seed_on_cpu() const {
+  nb::object word = spare_word_ ? std::move(spare_word_) : call_with(new_word_);
+  call_with(randomise_, word);
+  const u64 seed = *static_cast<const u64*>(data_of_(word.ptr()));
+  spare_word_ = std::move(word);
+  return seed;
+}
+
+}  // namespace lastbit::python

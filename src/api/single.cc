@@ -1,0 +1,18 @@
+#include "api/single.h"
+
+#include "program/simplify.h"
+
+namespace lastbit {
+
+// Racing threads each insert one, which share their Compiled.
+const Single& Key::insert(Builder builder, Output output) const {
+  Program program{std::move(builder.nodes), {output}};
+  drop_dead_nodes(program);
+  auto* const single =
+      new Single{bits_, compile(program), std::move(builder.numbers), list().load()};
+  while (!list().compare_exchange_weak(single->next, single)) {
+  }
+  return *single;
+}
+
+}  // namespace lastbit
