@@ -76,8 +76,9 @@ Block::Block(const Job& job, i64 capacity, i64 spare_bytes)
   const i64 number_bytes = std::ssize(schedule.number_sizes) * kGroupBytes;
   const i64 data_bytes =
       buffer_bytes_ * schedule.buffer_count + number_bytes + round_up(spare_bytes, kLine);
-  buffers_ = thread_memory(data_bytes + schedule.value_count * i64{sizeof(Stream)} +
-                           operand_count * i64{3 * sizeof(char*) + sizeof(Loaded) + sizeof(bool)});
+  buffers_ = thread_memory(
+      data_bytes + schedule.value_count * i64{sizeof(Stream)} +
+      operand_count * i64{3 * sizeof(char*) + sizeof(Loaded) + sizeof(int) + sizeof(bool)});
   char* number = buffer(schedule.buffer_count);
   spare_ = number + number_bytes;
   values_ = reinterpret_cast<Stream*>(buffers_ + data_bytes);
@@ -85,7 +86,11 @@ Block::Block(const Job& job, i64 capacity, i64 spare_bytes)
   destinations_ = at_ + operand_count;
   row_steps_ = reinterpret_cast<i64*>(destinations_ + operand_count);
   loaded_ = reinterpret_cast<Loaded*>(row_steps_ + operand_count);
-  is_direct_ = reinterpret_cast<bool*>(loaded_ + operand_count);
+  fetched_ = reinterpret_cast<int*>(loaded_ + operand_count);
+  is_direct_ = reinterpret_cast<bool*>(fetched_ + operand_count);
+  const i64 bytes = job.plan.size() * schedule.widest * operand_count;
+  // One step alone keeps the hardware's prefetchers going.
+  if (bytes >= kPrefetchFrom && schedule.steps.size() > 1) choose_prefetched();
 
   for (int k = 0; k < input_count_; ++k) loaded_[k].rows = 0;
   for (std::size_t k = 0; k < schedule.number_sizes.size(); ++k) {
@@ -277,11 +282,8 @@ void Block::scatter_buffered(const Piece& piece) {
   }
 }
 
-// One step alone keeps the hardware's prefetchers going.
 i64 Block::prefetch_distance(const Piece& piece) const {
-  const i64 bytes = job_.plan.size() * job_.schedule.widest * std::ssize(job_.plan.operands());
-  return bytes >= kPrefetchFrom && piece.rows == 1 && job_.schedule.steps.size() > 1 ? piece.columns
-                                                                                     : 0;
+  return fetched_count_ != 0 && piece.rows == 1 ? piece.columns : 0;
 }
 
 void Block::run_range(i64 first, i64 count) {
@@ -319,17 +321,51 @@ void Block::run_range(i64 first, i64 count) {
 }
 
 // Steps touch memory in bursts, so each fetches its share of the next block meanwhile.
-void Block::prefetch(i64 ahead, i64 first, i64 count) const {
-  const Plan& plan = job_.plan;
-  const i64 fetched = job_.streams ? plan.input_count() : std::ssize(plan.operands());
-  for (int k = 0; k < fetched; ++k) {
-    const i64 size = plan.operands()[k].size;
-    if (plan.stride(k, 0) != size) continue;
-    const i64 end = (ahead + first + count) * size;
-    for (i64 byte = round_up((ahead + first) * size, kLine); byte < end; byte += kLine) {
-      __builtin_prefetch(advanced(at_[k], byte), 0, 2);
-      asm volatile("");  // or GCC finds that this function has no effect, and drops its calls
+class Block::Prefetcher {
+ public:
+  Prefetcher(const Block& block, i64 ahead) : block_(block), ahead_(ahead) {
+    if (ahead != 0)
+      share_ =
+          pieces_of(ahead * block.fetched_bytes_, kLine * std::ssize(block.job_.schedule.steps));
+  }
+
+  void fetch_share() {
+    for (i64 lines = share_; lines > 0; --lines, at_ += kLine) {
+      if (at_ >= end_ && !start_next_operand()) return;
+      __builtin_prefetch(std::bit_cast<const char*>(at_), 0, 2);
     }
+  }
+
+ private:
+  bool start_next_operand() {
+    if (next_ == block_.fetched_count_) return false;
+    const int operand = block_.fetched_[next_++];
+    const i64 bytes = ahead_ * block_.job_.plan.operands()[operand].size;
+    at_ = std::bit_cast<u64>(block_.at_[operand]) + bytes;
+    end_ = at_ + bytes;
+    return true;
+  }
+
+  const Block& block_;
+  i64 ahead_;
+  i64 share_ = 0;
+  int next_ = 0;
+  u64 at_ = 0;
+  u64 end_ = 0;
+};
+
+// Those that lie dense, and one updated in place only once.
+void Block::choose_prefetched() {
+  const Plan& plan = job_.plan;
+  const auto operands = plan.operands();
+  for (int k = 0; k < (job_.streams ? plan.input_count() : std::ssize(operands)); ++k) {
+    const auto is_same = [&](int other) { return operands[other].data == operands[k].data; };
+    if (plan.stride(k, 0) != operands[k].size ||
+        std::any_of(fetched_, fetched_ + fetched_count_, is_same)) {
+      continue;
+    }
+    fetched_[fetched_count_++] = k;
+    fetched_bytes_ += operands[k].size;
   }
 }
 
@@ -337,15 +373,11 @@ void Block::compute(i64 count, i64 prefetch_ahead) {
   const std::vector<Schedule::Step>& steps = job_.schedule.steps;
   // Kernels differ in width, so one that feeds another fills whole groups.
   if (steps.size() > 1) count = round_up(count, kGroup);
-  const i64 share = prefetch_ahead == 0 ? 0 : round_up(count / std::ssize(steps) + 1, 16);
-  i64 fetched = 0;
+  Prefetcher prefetcher(*this, prefetch_ahead);
   std::array<i64, kMostPackings> counts;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   counts[0] = count;
   for (const Schedule::Step& step : steps) {
-    if (fetched < prefetch_ahead) {
-      prefetch(prefetch_ahead, fetched, std::min(share, prefetch_ahead - fetched));
-      fetched += share;
-    }
+    prefetcher.fetch_share();
     std::array<Stream, kMaxArguments> in;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     i64 moves = 0;
     for (int k = 0; k < step.arity; ++k) {

@@ -58,6 +58,7 @@ class Block {
   char* spare() const { return spare_; }
 
  private:
+  class Prefetcher;
   // What an input's buffer holds, so that a broadcast row is gathered once.
   struct Loaded {
     char* from;
@@ -81,7 +82,7 @@ class Block {
   void gather(int input, const Piece& piece, i64 offset);
   void scatter(int output, const Piece& piece, i64 offset);
   void compute(i64 count, i64 prefetch_ahead);
-  void prefetch(i64 ahead, i64 first, i64 count) const;
+  void choose_prefetched();
 
   const Job& job_;
   int input_count_;
@@ -94,7 +95,10 @@ class Block {
   char** destinations_;  // where each output's step writes
   i64* row_steps_;       // from one row of an operand's stream to the next
   Loaded* loaded_;
-  bool* is_direct_;  // whether each output's step writes to the output itself
+  int* fetched_;  // the operands to prefetch
+  int fetched_count_ = 0;
+  i64 fetched_bytes_ = 0;  // in one element of each
+  bool* is_direct_;        // whether each output's step writes to the output itself
 };
 
 }  // namespace lastbit::cpu

@@ -37,12 +37,14 @@ std::vector<Chain> find_chains(const Program& program, const ChainKernels& kerne
     if (link_of(node, 0) == Link::none) continue;
     chains[id] = {
         .length = 1, .links = {link_of(node, 0)}, .arguments = {node.args[0], node.args[1]}};
+    const auto& by_number = kernels.of[node.dtype == DType::float64 ? 1 : 0];
+    chains[id].kernel = by_number[chain_number(chains[id].links)];
     for (int k = 0; k < 2; ++k) {
       Chain longer = chains[node.args[k]];
       if (uses[node.args[k]] != 1 || longer.length == 0 || longer.length == kMostLinks) continue;
       longer.links[longer.length++] = link_of(node, k);
       longer.arguments[longer.length] = node.args[1 - k];
-      longer.kernel = kernels.of[node.dtype == DType::float64 ? 1 : 0][chain_number(longer.links)];
+      longer.kernel = by_number[chain_number(longer.links)];
       if (longer.kernel == nullptr) continue;
       chains[node.args[k]].is_absorbed = true;
       chains[id] = longer;

@@ -14,7 +14,7 @@ struct Chain {
   int length = 0;  // in links; 0 for a node that cannot be one
   std::array<Link, kMostLinks> links{};
   std::array<NodeId, kMostLinks + 1> arguments{};
-  Kernel kernel = nullptr;   // set from two links on
+  Kernel kernel = nullptr;   // null if the node's own serves
   bool is_absorbed = false;  // into the chain of the only node that uses it
 };
 

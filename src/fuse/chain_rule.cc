@@ -107,7 +107,14 @@ std::optional<NodeId> ChainRule::times_partial(NodeId factor, NodeId node, int k
   return apply(Op::chain, {factor, partial});
 }
 
-NodeId ChainRule::add(std::optional<NodeId> a, NodeId b) { return a ? apply(Op::add, {*a, b}) : b; }
+NodeId ChainRule::add(std::optional<NodeId> a, NodeId b) {
+  if (!a) return b;
+  if (const Node term = graph_.nodes[b]; term.is(Op::neg))
+    return apply(Op::sub, {*a, term.args[0]});
+  if (const Node term = graph_.nodes[*a]; term.is(Op::neg))
+    return apply(Op::sub, {b, term.args[0]});
+  return apply(Op::add, {*a, b});
+}
 
 Expr ChainRule::like(std::optional<NodeId> derivative, const Expr& x) {
   const DType dtype = is_float(x.dtype) ? x.dtype : promotion_.default_float;
