@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from lastbit.bench import case as rows
-from lastbit.bench import tables
+from lastbit.bench import gpu, tables
 from lastbit.bench.arrays import LAYOUTS
 from lastbit.bench.candidates import candidates, operands
 from lastbit.bench.case import Case, rows_of
@@ -69,6 +69,27 @@ def test_targets(case, expected):
 
 def test_a_draw_follows_from_its_seed():
     assert draw(50, 1, [], []) == draw(50, 1, [], []) != draw(50, 2, [], [])
+
+
+@pytest.mark.parametrize("interface", ["cupy", "torch-cuda"])
+def test_a_gpu_is_drawn_only_where_it_can_run(interface, monkeypatch):
+    for is_there in False, True:
+        monkeypatch.setattr(gpu, "can_run", lambda _, answer=is_there: answer)
+        cases = [case for case in draw(100, 1, [], []) if case.interface == interface]
+        assert bool(cases) == is_there
+        assert all(rows_of(case) == [rows.GPU] for case in cases)
+
+
+@pytest.mark.parametrize("interface", ["cupy", "torch-cuda"])
+@pytest.mark.parametrize("layout", ["offset", "sliced rows", "permuted", "broadcast column"])
+def test_gpu_candidates_compute_on_the_same_values(interface, layout):
+    if not gpu.can_run(interface):
+        pytest.skip(f"{interface} has no GPU")
+    case = Case("hypot", "float32", 5000, layout, interface=interface)
+    found = candidates(case)
+    assert len(found) > 1
+    for each in found.values():
+        np.testing.assert_allclose(each.call().tolist(), np.hypot(*operands(case)[0]), rtol=1e-6)
 
 
 def test_summary_of_saved_results(tmp_path):

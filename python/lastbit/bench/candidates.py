@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import operator
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,6 +13,7 @@ import numpy as np
 
 import lastbit as lb
 
+from . import gpu
 from .arrays import LAYOUTS, Array, aligned, as_tensor, source
 from .case import SMALL, Case
 from .functions import LIBRARIES, Function, all_functions, is_installed
@@ -19,7 +21,7 @@ from .results import OURS
 from .timing import Candidate
 
 # How the peers say that they lack a function, a dtype, out= or negative strides.
-_LACKS = (TypeError, ValueError, RuntimeError)
+_LACKS = (TypeError, ValueError, RuntimeError, AttributeError)
 _JAX_NAMES = {"lgamma": "gammaln", "sigmoid": "expit", "mvlgamma": "multigammaln"}
 _JAX_NAMES |= {"neg": "negative", "sub": "subtract", "mul": "multiply", "div": "divide"}
 
@@ -50,6 +52,8 @@ def candidates(case: Case, only: Container[str] | None = None) -> dict[str, Cand
     arrays, out = operands(case)
     if case.interface == "jax":
         return _under_jit(function, arrays)
+    if case.on_gpu:
+        return _on_gpu(case, function, arrays, out)
     restore = partial(np.copyto, out, out.copy()) if out is arrays[0] and out is not None else None
 
     def bind(call: Callable[..., Any], library: str, with_out: bool, rows: slice) -> Candidate:
@@ -87,7 +91,7 @@ def _set_threads(count: int) -> None:
 def _peers(case: Case, function: Function) -> Iterator[tuple[str, str, Callable[..., Any]]]:
     """Each one's name, library and function."""
     for library in filter(is_installed, function.peers):
-        if case.interface == "autograd" and library != "torch":
+        if case.interface in ("autograd", "torch-cuda") and library != "torch":
             continue
         try:
             calls = {LIBRARIES[library]: function.peer(library)}
@@ -118,6 +122,35 @@ def _through_autograd_function(function: Callable[..., Any]) -> Callable[..., An
     hook: Any = type("Hook", (torch.autograd.Function,), {"forward": staticmethod(forward)})
     apply: Callable[..., Any] = hook.apply
     return apply
+
+
+def _on_gpu(
+    case: Case, function: Function, arrays: Sequence[Array], out: Array | None
+) -> dict[str, Candidate]:
+    """The peers are the functions of the arrays' own library, and a time includes the GPU's."""
+    arguments = [gpu.upload(x, case.interface) for x in arrays]
+    target, restore, wait = None, None, gpu.wait(case.interface)
+    if out is arrays[0]:
+        target = arguments[0]
+        restore = partial(operator.setitem, target, ..., gpu.upload(out, case.interface))
+    elif out is not None:
+        target = gpu.upload(out, case.interface)
+
+    def bind(call: Callable[..., Any], with_out: bool) -> Candidate:
+        options = {"out": target} if with_out and target is not None else {}
+        bound = partial(call, *arguments, *function.numbers, **options)
+        candidate = Candidate(bound, restore, once=restore is not None, wait=wait)
+        candidate.seconds(1)  # compiles
+        return candidate
+
+    found = {OURS: bind(function.ours(), True)}
+    if case.interface == "cupy":
+        function = gpu.for_cupy(function)
+    for (name, _, call), with_out in product(_peers(case, function), [True, False]):
+        if name not in found:
+            with contextlib.suppress(*_LACKS):
+                found[name] = bind(call, with_out)
+    return found
 
 
 def _under_jit(function: Function, arrays: Sequence[Array]) -> dict[str, Candidate]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from .functions import all_functions
+from .gpu import LIBRARY_OF
 
 SMALL = 4096  # elements; below this a call's fixed cost counts
 FAR = 64 << 20  # bytes in one array; twice a large last-level cache
@@ -21,9 +22,13 @@ class Case:
     distribution: str = "typical"
     output: str = "out="  # or "fresh", or "in place"
     threads: int = 1
-    interface: str = "numpy"  # or "torch", "autograd" or "jax"
+    interface: str = "numpy"  # or "torch", "autograd" or "jax"; on a GPU "cupy" or "torch-cuda"
     avx2: bool = False  # both sides are held to it
     scaling: bool = False  # the rival is lastbit on one thread
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.interface in LIBRARY_OF
 
     def details(self) -> str:
         """What differs from the defaults."""
@@ -61,14 +66,17 @@ SHORT = Row(f"Under {SMALL:,} elements, beside the caller's library", 1)
 FUSED = Row("Fused workloads", 1, 2)
 SCALING = Row("Two threads beside one, compute-bound", 1.8)
 THREADS = Row("Two threads beside one, otherwise", 1)
+GPU = Row("On a GPU, beside the caller's library", 0.95)
 
 ROWS = [SPECIAL, UNARY, HALVES, AVX2, NEXTAFTER, FOURFOLD, OTHER, LAYOUT, EXACT, PAST_CACHE]
-ROWS += [EIGHT, SHORT, FUSED, SCALING, THREADS]
+ROWS += [EIGHT, SHORT, FUSED, SCALING, THREADS, GPU]
 
 
 def rows_of(case: Case) -> list[Row]:
     family = all_functions()[case.function].family
     nbytes = case.size * np.dtype(case.dtype).itemsize
+    if case.on_gpu:
+        return [GPU]
     if case.scaling:
         return [SCALING if family == "special" and nbytes >= 1 << 20 else THREADS]
     if case.size < SMALL:

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 import lastbit as lb
 
-from . import memory, tables
+from . import gpu, memory, tables
 from .arrays import FLOATS
 from .case import Case
 from .functions import all_functions
@@ -61,6 +61,9 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         parser.error("--plot needs a .png, .svg or .pdf file")
     if options.avx2 and "avx2" not in lb.targets():
         parser.error("this CPU has no AVX2")
+    for name in gpu.LIBRARY_OF.keys() & options.interface:
+        if not (options.draw and gpu.can_run(name)):
+            parser.error(f"--interface {name} needs --draw, a GPU and {gpu.LIBRARY_OF[name]}")
     default = [] if options.draw else ["short"]
     options.suites = _ALL if "all" in options.suites else options.suites or default
     return options
@@ -69,7 +72,9 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 def _cases(options: argparse.Namespace) -> list[Case]:
     suites = [SUITES[name] for name in options.suites if name != "memory"]
     cases = [case for suite in suites for case in suite(options.function)]
-    cases += draw(options.draw or 0, options.seed, options.function, options.dtype)
+    cases += draw(
+        options.draw or 0, options.seed, options.function, options.dtype, options.interface
+    )
     chosen = (
         replace(case, size=size, avx2=case.avx2 or options.avx2)
         for case in cases
@@ -84,6 +89,8 @@ def bench(argv: Sequence[str]) -> int:
     """Times lastbit beside NumPy, SciPy and PyTorch, where they are installed."""
     options = _parse(argv)
     run, cases = Run.here(["python", "-m", "lastbit", "bench", *argv]), _cases(options)
+    if any(case.on_gpu for case in cases):
+        run.machine = f"{gpu.name()}, {run.machine}"
     print(run.machine)
     found = measure_all(cases, options.ms / 1000)
     run.results = list(

@@ -16,6 +16,7 @@ from lastbit.accuracy.spec import Interval, all_specs
 from lastbit.accuracy.specs import erf, erfinv, gamma, normal
 
 LIBRARIES = {"numpy": "NumPy", "scipy": "SciPy", "torch": "PyTorch"}
+LIBRARIES |= {"cupy": "CuPy", "cupyx.scipy": "cupyx"}
 
 # A path in the library, or a function of the library's module and then of the arguments.
 Spelling = str | Callable[..., Any]

@@ -43,7 +43,8 @@ def _contenders(case: Case) -> set[str]:
 def measure(case: Case, budget: float) -> Result | None:
     """None if no installed peer can run the case. One under its target gets a second race."""
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        is_screened = case.size >= SCREENED and not case.scaling and case.interface != "jax"
+        has_one_peer = case.scaling or case.on_gpu or case.interface == "jax"
+        is_screened = case.size >= SCREENED and not has_one_peer
         field = candidates(case, _contenders(case) if is_screened else None)
         if len(field) == 1:
             return None

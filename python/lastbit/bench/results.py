@@ -55,7 +55,7 @@ class Run:
         model = re.search(r"model name\s*: (.*)", cpuinfo)
         cpu = f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, {lb.target()}"
         peers = {each.name.lower(): each.version for each in importlib.metadata.distributions()}
-        names = ["NumPy", "SciPy", "torch", "JAX", "numexpr"]
+        names = ["NumPy", "SciPy", "torch", "JAX", "numexpr", "cupy-cuda12x", "cupy-cuda13x"]
         versions = ", ".join(f"{n} {peers[n.lower()]}" for n in names if n.lower() in peers)
         return cls(shlex.join(command), f"{gpu or cpu}; {versions}")
 

@@ -10,12 +10,15 @@ import numpy as np
 
 import lastbit as lb
 
+from . import gpu
 from .arrays import DISTRIBUTIONS, FLOATS, LAYOUTS
 from .case import FAR, Case
 from .functions import all_functions, is_installed
 
 IN_CACHE = 1 << 14
-INTERFACES = {"numpy": 5, "torch": 3, "autograd": 1, "jax": 1}  # with their weights in a draw
+# With their weights in a draw.
+INTERFACES = {"numpy": 5, "torch": 3, "autograd": 1, "jax": 1, "cupy": 2, "torch-cuda": 2}
+LEAST_ON_GPU = 1000  # elements
 WIDE = ["float32", "float64"]
 
 Names = Sequence[str]  # the functions asked for; if none, a suite has its own choice
@@ -112,17 +115,22 @@ SUITES: dict[str, Callable[[Names], Iterator[Case]]] = {
 }
 
 
-def draw(count: int, seed: int, names: Names, dtypes: Names) -> list[Case]:
+def draw(count: int, seed: int, names: Names, dtypes: Names, interfaces: Names = ()) -> list[Case]:
+    """The interfaces on a GPU are drawn only where they can run."""
     rng = random.Random(seed)
-    return [_drawn(rng, names or sorted(all_functions()), dtypes or FLOATS) for _ in range(count)]
+    usable = [k for k in interfaces or INTERFACES if k not in gpu.LIBRARY_OF or gpu.can_run(k)]
+    choices = names or sorted(all_functions()), dtypes or FLOATS, usable
+    return [_drawn(rng, *choices) for _ in range(count if usable else 0)]
 
 
-def _drawn(rng: random.Random, names: Names, dtypes: Names) -> Case:
+def _drawn(rng: random.Random, names: Names, dtypes: Names, interfaces: Names) -> Case:
     function, dtype = all_functions()[rng.choice(names)], rng.choice(dtypes)
-    size = round(math.exp(rng.uniform(0, math.log(_far(dtype)))))
+    level = rng.random()
     layout = rng.choice(["contiguous", rng.choice(list(LAYOUTS))])
     output = rng.choice(["fresh", "fresh", "out=", "out=", "in place"])
-    interface = rng.choices(list(INTERFACES), list(INTERFACES.values()))[0]
+    interface = rng.choices(interfaces, [INTERFACES[each] for each in interfaces])[0]
+    least = LEAST_ON_GPU if interface in gpu.LIBRARY_OF else 1
+    size = round(least * math.exp(level * math.log(_far(dtype) / least)))
     is_random = function.family == "random"
     distribution = rng.choices(DISTRIBUTIONS, [3, 1, 1, 1])[0]
     threads = rng.choice([1, 1, 2])
@@ -131,7 +139,11 @@ def _drawn(rng: random.Random, names: Names, dtypes: Names) -> Case:
     if interface in ("autograd", "jax") and (is_random or function.name == "copy"):
         interface = "numpy"
     library = "torch" if interface == "autograd" else interface
-    if not is_installed(library) or (library == "torch" and layout == "reversed"):
+    if interface in gpu.LIBRARY_OF:
+        threads = 1
+        layout = "stepped" if (interface, layout) == ("torch-cuda", "reversed") else layout
+        dtype = "float16" if (interface, dtype) == ("cupy", "bfloat16") else dtype
+    elif not is_installed(library) or (library == "torch" and layout == "reversed"):
         interface = "numpy"
     if interface == "jax":  # it has no strides, and uses every core
         layout, threads = "contiguous", lb.get_num_threads()

@@ -19,14 +19,19 @@ class Candidate:
     call: Call
     prepare: Call | None = None  # untimed, before each batch
     once: bool = False  # the call spoils its input, so a batch is one call
+    wait: Call | None = None  # for work that the calls only queue
 
     def seconds(self, count: int) -> float:
         if self.prepare:
             self.prepare()
+        if self.wait:
+            self.wait()
         call, calls = self.call, repeat(None, count)
         start = perf_counter()
         for _ in calls:
             call()
+        if self.wait:
+            self.wait()
         return (perf_counter() - start) / count
 
 
