@@ -1,29 +1,27 @@
-"""Times lastbit and PyTorch on a GPU, in units of a plain copy of the same bytes.
+"""Times lastbit beside PyTorch and CuPy on a GPU, mostly in units of a copy of the same bytes.
 
 python bench/gpu.py [--compile] [section ...]
 """
 
 import argparse
-import math
+import itertools
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import lastbit as lb
 import torch
+from device_time import device_seconds, host_seconds
+from lastbit.bench.timing import Call
 
 SIDE = 1 << 13
 SIZE = SIDE * SIDE
+SIZES = [1000, 10_000, 100_000, 1_000_000, 10_000_000, SIZE]
 DTYPES = [torch.bfloat16, torch.float32, torch.float64]
-
-Call = Callable[[], Any]
 
 
 @dataclass
@@ -97,34 +95,58 @@ def layouts(dtype: torch.dtype) -> Iterator[Row]:
         yield Row(name, 1, partial(lb.sum, x, axis), partial(torch.sum, x, axis))
 
 
-def device_times(calls: list[Call], rounds: int = 5, repeats: int = 4) -> list[float]:
-    """The median milliseconds of each call, the calls taking turns."""
-    times: list[list[float]] = [[] for _ in calls]
-    for _ in range(rounds):
-        for call, found in zip(calls, times, strict=True):
-            start, end = (torch.Event("cuda", enable_timing=True) for _ in range(2))
-            call()  # keeps the GPU busy while the timed calls are queued
-            start.record()
-            for _ in range(repeats):
-                call()
-            end.record()
-            end.synchronize()
-            found.append(start.elapsed_time(end) / repeats)
-    return [statistics.median(found) for found in times]
-
-
 def print_table(rows: Callable[[torch.dtype], Iterator[Row]]) -> None:
     memory = torch.randint(256, (2, 32 * SIZE), dtype=torch.uint8, device="cuda")
     cells: dict[str, list[str]] = {}
     for dtype in DTYPES:
         for row in rows(dtype):
             source, target = memory[:, : int(row.moved * SIZE * dtype.itemsize / 2)]
-            calls = [row.ours, row.eager]
-            copy, *times = device_times([partial(target.copy_, source), *filter(None, calls)])
+            calls = {"copy": partial(target.copy_, source), "ours": row.ours, "peer": row.eager}
+            copy, *times = device_seconds({k: call for k, call in calls.items() if call}).values()
             cells.setdefault(row.name, []).append(" / ".join(f"{t / copy:.2f}" for t in times))
     print(f"\n{rows.__name__:24}", *(f"{dtype!s:22}" for dtype in DTYPES))
     for name, figures in cells.items():
         print(f"{name:24}", *(f"{cell:22}" for cell in figures), flush=True)
+
+
+def print_sizes() -> None:
+    import cupy
+    import cupyx.scipy.special as special
+
+    peers = {"add": cupy.add, "exp": cupy.exp, "erfinv": special.erfinv}
+    peers |= {"lgamma": special.gammaln, "sum": cupy.sum}
+    print("\nfloat32, µs on the GPU and (on the host)")
+    print(f"{'':18}", *(f"{name:18}" for name in ("lastbit", "PyTorch", "lastbit on CuPy", "CuPy")))
+    for (name, peer), size in itertools.product(peers.items(), SIZES):
+        tensors = [uniform(torch.float32, size, low=0.01, high=0.99) for _ in range(2)]
+        tensors = tensors[: 1 + (name == "add")]
+        arrays = [cupy.from_dlpack(x) for x in tensors]
+        calls: dict[str, Call] = {
+            "lastbit": partial(getattr(lb, name), *tensors),
+            "PyTorch": partial(getattr(torch, name), *tensors),
+            "lastbit on CuPy": partial(getattr(lb, name), *arrays),
+            "CuPy": partial(peer, *arrays),
+        }
+        device, host = device_seconds(calls, repeats=10), host_seconds(calls, 0.02)
+        cells = (f"{device[k] * 1e6:.1f} ({host[k] * 1e6:.1f})" for k in calls)
+        print(f"{name:6} {size:11,}", *(f"{cell:18}" for cell in cells), flush=True)
+
+
+def print_huge() -> None:
+    """Past 2^31 elements, indices take 64 bits."""
+    side = 46_344
+    x = uniform(torch.float32, side, side)
+    y = torch.empty_like(x)
+    print(f"\n{side**2:,} float32 elements")
+    for row in [
+        Row("erf", 2, partial(lb.erf, x, out=y), partial(torch.erf, x, out=y)),
+        Row("transposed", 2, partial(lb.erf, x.T, out=y), partial(torch.erf, x.T, out=y)),
+        Row("sum of rows", 1, partial(lb.sum, x, 1), partial(torch.sum, x, 1)),
+    ]:
+        assert row.eager
+        calls = {"copy": partial(y.copy_, x), "ours": row.ours, "peer": row.eager}
+        copy, *times = device_seconds(calls, repeats=1).values()
+        print(f"{row.name:24}", " / ".join(f"{2 * t / copy / row.moved:.2f}" for t in times))
 
 
 def print_host_times(with_compile: bool) -> None:
@@ -134,14 +156,7 @@ def print_host_times(with_compile: bool) -> None:
     calls |= {"fused": ours, "fused, PyTorch": peer}
     if with_compile:
         calls["fused, torch.compile"] = torch.compile(peer)
-    best = dict.fromkeys(calls, math.inf)
-    for _ in range(20):
-        for name, call in calls.items():
-            torch.cuda.synchronize()
-            start = time.perf_counter()
-            for _ in range(200):
-                call(x)
-            best[name] = min(best[name], (time.perf_counter() - start) / 200)
+    best = host_seconds({name: partial(call, x) for name, call in calls.items()}, 0.2)
     print("\nhost time per call")
     for name, seconds in best.items():
         print(f"{name:24} {seconds * 1e6:.1f} µs", flush=True)
@@ -171,12 +186,16 @@ def print_first_calls() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help="functions, layouts, host or first")
+    parser.add_argument(
+        "sections", nargs="*", help="functions, layouts, sizes, huge, host or first"
+    )
     parser.add_argument("--compile", action="store_true", help="torch.compile's host time too")
     options = parser.parse_args()
     sections: dict[str, Call] = {
         "functions": partial(print_table, functions),
         "layouts": partial(print_table, layouts),
+        "sizes": print_sizes,
+        "huge": print_huge,
         "host": partial(print_host_times, options.compile),
         "first": print_first_calls,
     }

@@ -20,6 +20,7 @@ from typing import Any
 import lastbit as lb
 import numpy as np
 import torch
+from device_time import device_seconds, host_seconds
 from lastbit.bench import tables
 from lastbit.bench.arrays import Array, as_tensor, source
 from lastbit.bench.case import FUSED
@@ -207,20 +208,6 @@ def _first_call(call: Call, device: str) -> float:
     return time.perf_counter() - start
 
 
-def _gpu_race(calls: dict[str, Call], rounds: int = 5, repeats: int = 4) -> dict[str, float]:
-    best = dict.fromkeys(calls, math.inf)
-    for _, (name, call) in itertools.product(range(rounds), calls.items()):
-        start, end = (torch.Event("cuda", enable_timing=True) for _ in range(2))
-        call()  # keeps the GPU busy while the timed calls are queued
-        start.record()
-        for _ in range(repeats):
-            call()
-        end.record()
-        end.synchronize()
-        best[name] = min(best[name], start.elapsed_time(end) / 1000 / repeats)
-    return best
-
-
 def measure(workload: Workload, peers: Sequence[str], size: int, dtype: str, device: str) -> Result:
     libraries = [OURS, *(each for each in peers if can_run(workload, each, dtype))]
     calls = {each: bind(workload, each, size, dtype, device) for each in libraries}
@@ -232,12 +219,11 @@ def measure(workload: Workload, peers: Sequence[str], size: int, dtype: str, dev
 
     nbytes = int(workload.moved * size * np.dtype(dtype).itemsize / 2)
     memory = torch.randint(256, (2, nbytes), dtype=torch.uint8, device=device)
-    seconds = _gpu_race({COPY: partial(memory[0].copy_, memory[1]), **calls})
-    host = race({name: Candidate(call, torch.cuda.synchronize) for name, call in calls.items()}, 0)
+    seconds = device_seconds({COPY: partial(memory[0].copy_, memory[1]), **calls})
     # The target is 1.15 copies, or half of torch.compile's time if that is more.
     allowed = max(1.15 * seconds[COPY], seconds.get("torch.compile", 0) / 2)
     rivals = [seconds[name] for name in libraries[1:]]
-    return result([], min(rivals) / allowed, seconds, host=host)
+    return result([], min(rivals) / allowed, seconds, host=host_seconds(calls))
 
 
 def _hold_to_one_core() -> None:
