@@ -74,19 +74,27 @@ struct Compiler::Nvrtc {
   Symbol find(const char* name) const { return {library, name}; }
   std::string version() const { return std::to_string(major) + "." + std::to_string(minor); }
 
-  bool knows(int architecture) const {
+  // The newest that it knows up to `architecture`, or 0.
+  int nearest(int architecture) const {
     int count = 0;
     architecture_count(&count);
     std::vector<int> known(count);
     architectures(known.data());
-    return std::ranges::find(known, architecture) != known.end();
+    int found = 0;
+    for (const int each : known) found = each <= architecture ? std::max(found, each) : found;
+    return found;
   }
+
+  bool knows(int architecture) const { return nearest(architecture) == architecture; }
 
   // Every operation is rounded on its own, and subnormals are kept.
   std::vector<std::string> options(int architecture) const {
-    std::vector<std::string> all{"--gpu-architecture=sm_" + std::to_string(architecture),
-                                 "--std=c++20", "--device-as-default-execution-space",
-                                 "--fmad=false", "--ftz=false"};
+    const std::string kind = knows(architecture) ? "sm_" : "compute_";
+    std::vector<std::string> all{
+        "--gpu-architecture=" + kind + std::to_string(nearest(architecture)), "--std=c++20",
+        "--device-as-default-execution-space", "--fmad=false", "--ftz=false",
+        // By default it changes the whole process's limit, and two threads may leave it changed.
+        "--modify-stack-limit=false"};
     if (major > 12 || minor >= 4) all.emplace_back("--minimal");
     if (major > 12 || minor >= 9) all.emplace_back("--no-cache");
     return all;
@@ -104,6 +112,8 @@ struct Compiler::Nvrtc {
   decltype(&nvrtcGetProgramLog) log = find("nvrtcGetProgramLog");
   decltype(&nvrtcGetCUBINSize) cubin_size = find("nvrtcGetCUBINSize");
   decltype(&nvrtcGetCUBIN) cubin = find("nvrtcGetCUBIN");
+  decltype(&nvrtcGetPTXSize) ptx_size = find("nvrtcGetPTXSize");
+  decltype(&nvrtcGetPTX) ptx = find("nvrtcGetPTX");
   fs::path file = file_of(get_version);
   int major = 0;
   int minor = 0;
@@ -111,18 +121,23 @@ struct Compiler::Nvrtc {
 
 Compiler::Compiler(int architecture, int cuda_major) : architecture_(architecture) {
   const int newest = std::clamp(cuda_major, kOldestMajor, kNewestMajor);
-  std::string cause = "no NVRTC for a CUDA " + std::to_string(cuda_major) + " driver was found";
   for (int major = newest; major >= kOldestMajor; --major) {
     for (const fs::path& folder : folders_for(major)) {
       const fs::path file = folder / ("libnvrtc.so." + std::to_string(major));
       // NOLINTNEXTLINE(misc-const-correctness): dlsym takes the handle as it is
       void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
       if (library == nullptr) continue;
-      nvrtc_ = std::make_shared<const Nvrtc>(library);
+      const auto found = std::make_shared<const Nvrtc>(library);
+      if (nvrtc_ == nullptr || found->nearest(architecture) > nvrtc_->nearest(architecture)) {
+        nvrtc_ = found;
+      }
       if (nvrtc_->knows(architecture)) return;
-      cause = describe() + " cannot compile for sm_" + std::to_string(architecture);
     }
   }
+  if (nvrtc_ != nullptr && nvrtc_->nearest(architecture) != 0) return;
+  const std::string cause =
+      nvrtc_ != nullptr ? describe() + " cannot compile for sm_" + std::to_string(architecture)
+                        : "no NVRTC for a CUDA " + std::to_string(cuda_major) + " driver was found";
   const bool needs_12 = newest == 12 || architecture < 75;  // CUDA 13 dropped Volta and older
   throw DeviceError(cause + ": run `pip install -U nvidia-cuda-nvrtc" + (needs_12 ? "-cu12" : "") +
                     "`, or set CUDA_HOME to a CUDA " + (needs_12 ? "12" : "13") + " toolkit");
@@ -146,22 +161,25 @@ std::string Compiler::compile(const std::string& source) const {
 
   nvrtcProgram program = nullptr;
   const std::unique_ptr<nvrtcProgram, decltype(nvrtc_->destroy)> owner(&program, nvrtc_->destroy);
+  const auto check = [&](nvrtcResult result, std::string_view log = "") {
+    if (result == NVRTC_SUCCESS) return;
+    if (result == NVRTC_ERROR_OUT_OF_MEMORY) throw std::bad_alloc();
+    throw DeviceError(describe() + " failed with " + nvrtc_->error_string(result) + "\n" +
+                      std::string(log.substr(0, log.find('\0'))));
+  };
   const auto read = [&](auto get_size, auto get) {
     std::size_t size = 0;
-    get_size(program, &size);
+    check(get_size(program, &size));
     std::string bytes(size, '\0');
-    get(program, bytes.data());
+    check(get(program, bytes.data()));
     return bytes;
   };
-  nvrtcResult result = nvrtc_->create(&program, source.c_str(), "lastbit.cu",
-                                      static_cast<int>(names.size()), texts.data(), names.data());
-  if (result == NVRTC_SUCCESS) {
-    result = nvrtc_->compile(program, static_cast<int>(flags.size()), flags.data());
-  }
-  if (result == NVRTC_SUCCESS) return read(nvrtc_->cubin_size, nvrtc_->cubin);
-  if (result == NVRTC_ERROR_OUT_OF_MEMORY) throw std::bad_alloc();
-  throw DeviceError(describe() + " failed with " + nvrtc_->error_string(result) + ":\n" +
-                    read(nvrtc_->log_size, nvrtc_->log));
+  check(nvrtc_->create(&program, source.c_str(), "lastbit.cu", static_cast<int>(names.size()),
+                       texts.data(), names.data()));
+  const nvrtcResult result = nvrtc_->compile(program, static_cast<int>(flags.size()), flags.data());
+  check(result, read(nvrtc_->log_size, nvrtc_->log));
+  return nvrtc_->knows(architecture_) ? read(nvrtc_->cubin_size, nvrtc_->cubin)
+                                      : read(nvrtc_->ptx_size, nvrtc_->ptx);
 }
 
 std::string Compiler::compile(const std::string& source, const DiskCache& cache) const {
@@ -172,9 +190,9 @@ std::string Compiler::compile(const std::string& source, const DiskCache& cache)
   for (const Header& header : headers_of(source)) key.append(1, '\0').append(header.text);
   key.append(1, '\0').append(source);
   if (std::optional<std::string> found = cache.find(key)) return *std::move(found);
-  std::string cubin = compile(source);
-  cache.store(key, cubin);
-  return cubin;
+  std::string code = compile(source);
+  cache.store(key, code);
+  return code;
 }
 
 }  // namespace lastbit::cuda

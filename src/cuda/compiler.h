@@ -10,12 +10,13 @@ namespace lastbit::cuda {
 
 class Compiler {
  public:
-  // Loads the newest NVRTC that knows the architecture (90 is compute capability 9.0) and whose
-  // code a driver for CUDA `cuda_major` runs. If there is none, the DeviceError says what to
+  // Loads the NVRTC that comes nearest to the architecture (90 is compute capability 9.0), of those
+  // whose code a driver for CUDA `cuda_major` runs. If there is none, the DeviceError says what to
   // install.
   Compiler(int architecture, int cuda_major);
 
-  // A cubin. The source may include the embedded headers. A failure carries NVRTC's log.
+  // A cubin or, for a GPU newer than NVRTC, PTX that the driver finishes. The source may include
+  // the embedded headers. A failure carries NVRTC's log.
   std::string compile(const std::string& source) const;
   std::string compile(const std::string& source, const DiskCache& cache) const;
 

@@ -61,7 +61,8 @@ Driver start_driver() {
 struct Slot {
   Gpu gpu;
   CUdevice handle = 0;
-  std::atomic<CUcontext> context = nullptr;  // made at first use: it takes memory on the GPU
+  std::atomic<CUcontext> context = nullptr;        // made at first use: it takes memory on the GPU
+  std::atomic<unsigned long long> context_id = 0;  // NOLINT(google-runtime-int): the driver's type
 };
 
 std::vector<Slot> find_gpus() {
@@ -123,9 +124,17 @@ const Gpu& gpu(Device device) { return slot_of(device).gpu; }
 ContextScope::ContextScope(Device device) : api_(driver()) {
   Slot& slot = slot_of(device);
   CUcontext primary = slot.context;
+  decltype(slot.context_id)::value_type id = 0;
   if (primary == nullptr) {
     check(api_.primary_context(&primary, slot.handle), "open the GPU");
+    check(api_.context_id(primary, &id), "open the GPU");
+    slot.context_id = id;
     slot.context = primary;
+  }
+  const CUresult found = api_.context_id(primary, &id);
+  if (found != CUDA_ERROR_CONTEXT_IS_DESTROYED) check(found, "use the GPU");
+  if (found != CUDA_SUCCESS || id != slot.context_id) {
+    throw DeviceError(to_string(device) + " was reset after lastbit used it: start a new process");
   }
   CUcontext current = nullptr;
   check(api_.current_context(&current), "read the current context");

@@ -25,6 +25,7 @@ struct Driver {
   decltype(&cuDeviceGetAttribute) device_attribute = find("cuDeviceGetAttribute");
   decltype(&cuDevicePrimaryCtxRetain) primary_context = find("cuDevicePrimaryCtxRetain");
   decltype(&cuCtxGetCurrent) current_context = find("cuCtxGetCurrent");
+  decltype(&cuCtxGetId) context_id = find("cuCtxGetId");
   decltype(&cuCtxPushCurrent) push_context = find("cuCtxPushCurrent_v2");
   decltype(&cuCtxPopCurrent) pop_context = find("cuCtxPopCurrent_v2");
   decltype(&cuModuleLoadData) load_module = find("cuModuleLoadData");
@@ -64,7 +65,8 @@ struct Gpu {
 int gpu_count();
 const Gpu& gpu(Device device);
 
-// Makes a GPU's primary context current, until the caller's is put back.
+// Makes a GPU's primary context current, until the caller's is put back. Throws if that context was
+// reset since the first use, which destroyed the kernels and tables in it.
 class ContextScope {
  public:
   explicit ContextScope(Device device);

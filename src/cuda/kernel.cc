@@ -51,7 +51,7 @@ std::shared_ptr<const Kernel> Kernel::of(const std::string& source, Device devic
   std::unique_lock lock(here.mutex);
   if (auto kernel = here.find(source)) return kernel;
   lock.unlock();
-  const std::string cubin = here.compiler.compile(source, DiskCache::of_user());
+  const std::string code = here.compiler.compile(source, DiskCache::of_user());
   lock.lock();
   if (auto kernel = here.find(source)) return kernel;
 
@@ -63,15 +63,15 @@ std::shared_ptr<const Kernel> Kernel::of(const std::string& source, Device devic
       return loaded.kernel.use_count() == 1 && !loaded.kernel->captured_ && ++idle >= kIdleKernels;
     });
   }
-  here.kernels.push_front({source, std::make_shared<const Kernel>(cubin, shared_bytes)});
+  here.kernels.push_front({source, std::make_shared<const Kernel>(code, shared_bytes)});
   return here.kernels.front().kernel;
 }
 
-Kernel::Kernel(const std::string& cubin, int shared_bytes)
+Kernel::Kernel(const std::string& code, int shared_bytes)
     : module_(nullptr, driver().unload_module), shared_bytes_(shared_bytes) {
   const Driver& api = driver();
   CUmodule module = nullptr;
-  check(api.load_module(&module, cubin.data()), "load a kernel");
+  check(api.load_module(&module, code.data()), "load a kernel");
   module_.reset(module);
   check(api.function(&function_, module, "lastbit_kernel"), "find a kernel");
   if (shared_bytes == 0) return;

@@ -19,7 +19,7 @@ class Kernel {
   static std::shared_ptr<const Kernel> of(const std::string& source, Device device,
                                           int shared_bytes, CUstream stream);
 
-  Kernel(const std::string& cubin, int shared_bytes);
+  Kernel(const std::string& code, int shared_bytes);
 
   // `parameter` is the bytes of the function's only one.
   void launch(u32 blocks, u32 threads, const void* parameter, CUstream stream) const;

@@ -195,8 +195,13 @@ std::string message_of(const std::function<void()>& call) {
 TEST(CudaCompiler, FailuresSayWhatIsWrong) {
   const std::string log = message_of([] { compiler().compile("int a = undeclared_name;"); });
   EXPECT_NE(log.find("undeclared_name"), std::string::npos) << log;
-  const std::string advice = message_of([] { cuda::Compiler(990, 13).describe(); });
-  EXPECT_NE(advice.find("sm_990: run `pip install"), std::string::npos) << advice;
+  const std::string advice = message_of([] { cuda::Compiler(30, 13).describe(); });
+  EXPECT_NE(advice.find("sm_30: run `pip install"), std::string::npos) << advice;
+}
+
+TEST(CudaCompiler, AGpuNewerThanNvrtcGetsPtx) {
+  const std::string code = cuda::Compiler(91, 13).compile("__global__ void kernel() {}");
+  EXPECT_NE(code.find(".target sm_90"), std::string::npos) << code;
 }
 
 class CudaDiskCache : public testing::Test {

@@ -129,3 +129,67 @@ def test_the_call_after_running_out_of_memory_works(gpu):
     with pytest.raises((MemoryError, gpu.module.OutOfMemoryError)):
         lb.neg(one.expand(1 << 40))
     assert gpu.get(lb.neg(one)).tolist() == [-1]
+
+
+def test_kernels_are_unloaded_beside_queued_work_and_graphs(gpu, tmp_path):
+    script = """
+        from concurrent.futures import ThreadPoolExecutor
+        from itertools import product
+
+        def view(rank, steps):
+            # Each rank, and each choice of inner steps, has a kernel of its own.
+            strides = [256 + 16 * k for k in range(rank, 1, -1)]
+            return [memory.as_strided([2] * (rank - 1) + [64], [*strides, step], 16 * k)
+                    for k, step in enumerate(steps)]
+
+        def fma(case):
+            x, y, z = view(*case)
+            return lb.fma(x, y, z), torch.addcmul(z, x, y)
+
+        memory = torch.randint(9, (1 << 16,), device="cuda").float()
+        cases = [(rank, steps) for rank in range(2, 14) for steps in product(range(3), repeat=3)]
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            replayed = fma(cases[0])
+        with ThreadPoolExecutor(8) as pool:
+            results = list(pool.map(fma, cases[1:]))
+        assert len(os.listdir(os.environ["LASTBIT_CACHE_DIR"] + "/kernels")) > 256 + 32
+        torch.cuda._sleep(2_000_000_000)  # from the disk, the next come and go while this runs
+        results += map(fma, cases[1:])
+        graph.replay()
+        assert all(torch.equal(*pair) for pair in [replayed, *results])
+    """
+    run(script, tmp_path)
+
+
+def test_a_reset_gpu_is_named(gpu, tmp_path):
+    script = """
+        import ctypes
+        x = torch.ones(8, device="cuda")
+        lb.erf_(x)
+        driver = ctypes.CDLL("libcuda.so.1")
+        assert driver.cuDevicePrimaryCtxReset_v2(0) == 0
+        for _ in range(2):  # while it has no context, and with a new one
+            try:
+                lb.erf_(x)
+            except RuntimeError as error:
+                print(error, flush=True)
+            assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0) == 0
+        os._exit(0)
+    """
+    assert run(script, tmp_path).count("cuda:0 was reset") == 2
+
+
+def test_more_than_two_billion_elements(gpu):
+    torch, side = gpu.module, 46_344
+    if torch.cuda.mem_get_info()[0] < 16 * side**2:
+        pytest.skip("needs 32 GiB on the GPU")
+    x = torch.rand(side, side, device="cuda")
+    y = lb.erf(x)
+    for rows in slice(2), slice(-9, None):  # the second has element 2^31
+        assert_same(gpu.get(y[rows]), lb.erf(gpu.get(x[rows])))
+        assert_same(gpu.get(lb.sum(x, 1)[rows]), lb.sum(gpu.get(x[rows]), 1))
+        assert_same(gpu.get(lb.sum(x, 0)[rows]), lb.sum(gpu.get(x[:, rows]), 0))
+    assert torch.equal(lb.erf(x.T, out=torch.empty_like(x)), y.T)
+    last = lb.uniform_like(np.empty(side, np.float32), seed=1, offset=side * (side - 1))
+    assert_same(gpu.get(lb.uniform_like(x, seed=1)[-1]), last)

@@ -56,13 +56,13 @@ struct Octave {
 
 // The k for which x 2^-k is in [low, 2 low).
 template <class F>
-LASTBIT_FN Octave<F> octave_of(F x, Element<F> low = kLogSeriesLow<Element<F>>) {
+LASTBIT_FN Octave<F> octave_of(F x, Element<F> low = (kLogSeriesLow<Element<F>>)) {
   return Octave<F>(bits(x) - bits(F(low)));
 }
 
 // The same, but subnormal x is first scaled up in place, and `steps` allows for that.
 template <class F>
-LASTBIT_FN Octave<F> octave_of_subnormal(F& x, Element<F> low = kLogSeriesLow<Element<F>>) {
+LASTBIT_FN Octave<F> octave_of_subnormal(F& x, Element<F> low = (kLogSeriesLow<Element<F>>)) {
   // x's bits as an integer, by way of 2^kFraction: multiplying a subnormal is slow on x86.
   constexpr Element<F> kWhole = Format<F>::kMinNormalBits;
   constexpr Element<F> kShift = Format<F>::kBias - 1 + Format<F>::kFraction;

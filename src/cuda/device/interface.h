@@ -6,6 +6,11 @@
 
 #include "lastbit/lanes/format.h"
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+#undef __grid_constant__
+#define __grid_constant__  // these GPUs refuse it, and it only spares a copy
+#endif
+
 namespace lastbit::cuda {
 
 inline constexpr int kWarp = 32;
