@@ -28,5 +28,7 @@ def device_seconds(calls: Mapping[str, Call], repeats: int = 4) -> dict[str, flo
 
 def host_seconds(calls: Mapping[str, Call], budget: float = 0) -> dict[str, float]:
     """The least time that the host takes to queue each call."""
+    for call in calls.values():
+        call()  # may compile
     idle = torch.cuda.synchronize
     return race({name: Candidate(call, idle) for name, call in calls.items()}, budget)
