@@ -27,7 +27,7 @@ DTYPES = [torch.bfloat16, torch.float32, torch.float64]
 @dataclass
 class Row:
     name: str
-    moved: float  # elements read and written, in units of SIZE
+    moved: float  # elements read and written, per element
     ours: Call
     eager: Call | None
 
@@ -95,15 +95,19 @@ def layouts(dtype: torch.dtype) -> Iterator[Row]:
         yield Row(name, 1, partial(lb.sum, x, axis), partial(torch.sum, x, axis))
 
 
+def in_copies(row: Row, copy: Call) -> str:
+    calls = {"copy": copy, "ours": row.ours} | ({"peer": row.eager} if row.eager else {})
+    unit, *times = device_seconds(calls).values()
+    return " / ".join(f"{each / unit:.2f}" for each in times)
+
+
 def print_table(rows: Callable[[torch.dtype], Iterator[Row]]) -> None:
     memory = torch.randint(256, (2, 32 * SIZE), dtype=torch.uint8, device="cuda")
     cells: dict[str, list[str]] = {}
     for dtype in DTYPES:
         for row in rows(dtype):
             source, target = memory[:, : int(row.moved * SIZE * dtype.itemsize / 2)]
-            calls = {"copy": partial(target.copy_, source), "ours": row.ours, "peer": row.eager}
-            copy, *times = device_seconds({k: call for k, call in calls.items() if call}).values()
-            cells.setdefault(row.name, []).append(" / ".join(f"{t / copy:.2f}" for t in times))
+            cells.setdefault(row.name, []).append(in_copies(row, partial(target.copy_, source)))
     print(f"\n{rows.__name__:24}", *(f"{dtype!s:22}" for dtype in DTYPES))
     for name, figures in cells.items():
         print(f"{name:24}", *(f"{cell:22}" for cell in figures), flush=True)
@@ -143,10 +147,8 @@ def print_huge() -> None:
         Row("transposed", 2, partial(lb.erf, x.T, out=y), partial(torch.erf, x.T, out=y)),
         Row("sum of rows", 1, partial(lb.sum, x, 1), partial(torch.sum, x, 1)),
     ]:
-        assert row.eager
-        calls = {"copy": partial(y.copy_, x), "ours": row.ours, "peer": row.eager}
-        copy, *times = device_seconds(calls, repeats=1).values()
-        print(f"{row.name:24}", " / ".join(f"{2 * t / copy / row.moved:.2f}" for t in times))
+        rows = int(side * row.moved / 2)
+        print(f"{row.name:24}", in_copies(row, partial(y[:rows].copy_, x[:rows])))
 
 
 def print_host_times(with_compile: bool) -> None:

@@ -54,7 +54,7 @@ def upload(array: Array, interface: str) -> Any:
     """A copy on the GPU, with the same strides and the same offset from a cache line."""
     low, high = byte_bounds(array)
     low -= low % 64
-    memory = np.frombuffer((ctypes.c_byte * (high - low)).from_address(low), np.uint8)
+    memory = np.asarray((ctypes.c_uint8 * (high - low)).from_address(low))
     offset, library = array.ctypes.data - low, importlib.import_module(LIBRARY_OF[interface])
     if interface == "cupy":
         first = library.asarray(memory).data + offset
