@@ -17,13 +17,36 @@ constexpr u64 kMaxDimension = 1 << 16;  // mvlgamma's time grows with it
 // Bool, integer or float.
 int kind_of(DType dtype) { return is_float(dtype) ? 2 : static_cast<int>(dtype != DType::boolean); }
 
+bool is_negative(const Number& number) {
+  return number.real < 0 || (number.dtype == DType::int64 && static_cast<i64>(number.integer) < 0);
+}
+
+int value_bits(DType integer) {
+  return 8 * size_of(integer) - static_cast<int>(is_signed(integer));
+}
+
+// Of an integer dtype or bool. A float number must be whole.
 bool holds(DType dtype, const Number& number) {
   if (number.is_huge_integer()) return false;
-  if (dtype == DType::boolean) return number.integer <= 1;
-  const int value_bits = 8 * size_of(dtype) - static_cast<int>(is_signed(dtype));
-  const bool negative = number.dtype == DType::int64 && static_cast<i64>(number.integer) < 0;
-  if (negative) return is_signed(dtype) && ~number.integer >> value_bits == 0;
-  return value_bits == 64 || number.integer >> value_bits == 0;
+  const int bits = dtype == DType::boolean ? 1 : value_bits(dtype);
+  if (is_float(number.dtype)) {
+    const double end = std::ldexp(1, bits);
+    return number.real < end && number.real >= (is_signed(dtype) ? -end : 0);
+  }
+  if (is_negative(number)) return is_signed(dtype) && ~number.integer >> bits == 0;
+  return bits == 64 || number.integer >> bits == 0;
+}
+
+// Whether float64 would round an integer onto it. Such a number is whole, or infinite.
+bool is_large_number(const Value& value) {
+  return value.number != nullptr && std::abs(value.number->real) >= 0x1p53;
+}
+
+// Whether argument k is a bound that no value of the integer dtype passes.
+bool is_idle_bound(const Number& number, const Operation& row, DType dtype, int k) {
+  const bool is_clamp = row.op == Op::clamp || row.op == Op::clamp_min || row.op == Op::clamp_max;
+  if (!is_clamp || k == 0 || kind_of(dtype) != 1 || holds(dtype, number)) return false;
+  return is_negative(number) == (k == 1 && row.op != Op::clamp_max);
 }
 
 // Arrays decide. Weak arrays, and after them numbers, count only where their kind is higher.
@@ -58,11 +81,14 @@ void check_dimension(const Operation& row, const Value& p) {
 
 // With no float array among them, values compare exactly, whatever the library's promotion.
 void compare_exactly(const Value& a, const Value& b, Signature& signature) {
-  if (is_float(a.dtype) || is_float(b.dtype)) {
+  const auto needs_float = [](const Value& x) { return is_float(x.dtype) && !is_large_number(x); };
+  if (needs_float(a) || needs_float(b)) {
     signature.common = DType::float64;
   } else if (a.number != nullptr && b.number != nullptr) {
-    const bool in_range = holds(DType::int64, *a.number) && holds(DType::int64, *b.number);
-    signature.common = in_range ? DType::int64 : DType::float64;
+    signature.common = DType::float64;
+    for (const DType dtype : {DType::uint64, DType::int64}) {
+      if (holds(dtype, *a.number) && holds(dtype, *b.number)) signature.common = dtype;
+    }
   } else if (a.number != nullptr || b.number != nullptr) {
     const auto& [array, number] = a.number != nullptr ? std::tie(b, a) : std::tie(a, b);
     signature.number_is_beyond = !holds(array.dtype, *number.number);
@@ -179,9 +205,12 @@ Encoded encode(const Number& number, const Operation& row, const Signature& sign
   if (row.rule == Rule::select && k == 0) dtype = DType::boolean;
   if (signature.number_is_beyond) {
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
-    const bool negative =
-        number.real < 0 || (number.dtype == DType::int64 && static_cast<i64>(number.integer) < 0);
-    return {dtype, std::bit_cast<u64>(negative ? -kInfinity : kInfinity)};
+    return {dtype, std::bit_cast<u64>(is_negative(number) ? -kInfinity : kInfinity)};
+  }
+  if (is_idle_bound(number, row, dtype, k)) {
+    const u64 most = ~u64{0} >> (64 - value_bits(dtype));
+    const i64 least = is_signed(dtype) ? static_cast<i64>(~most) : 0;
+    return encode(is_negative(number) ? Number(least) : Number(most), dtype, row.name, {});
   }
   return encode(number, dtype, row.name, row.arguments[k]);
 }

@@ -79,9 +79,29 @@ def test_integers_compare_exactly(first, device):
         for ours, theirs in (lb.less, np.less), (lb.equal, np.equal):
             exact = theirs(x.astype(object), y.astype(object))
             assert_same(device.get(ours(device.put(x), device.put(y))), exact)
-    for number in (-(10**400), -(2**63) - 1, -1, 256, 2**63 - 1, 2**63, 2**64 - 1, 2**64):
+    floats = (0.5, 2.0**53, -(2.0**53), 2.0**63, -(2.0**63), 2.0**64, -1e300, np.inf)
+    for number in (-(10**400), -(2**63) - 1, -1, 256, 2**63 - 1, 2**63, 2**64 - 1, 2**64, *floats):
         assert_same(device.get(lb.less(device.put(x), number)), x.astype(object) < number)
         assert_same(device.get(lb.equal(number, device.put(x))), x.astype(object) == number)
+
+
+def test_an_integer_is_not_rounded_onto_a_float_number(device):
+    x = device.put(np.array([2**53 - 1, 2**53, 2**53 + 1]))
+    for equal in lb.equal, lb.fuse(lb.equal):
+        assert device.get(equal(x, 2.0**53)).tolist() == [False, True, False]
+    assert lb.greater(2**53 + 1, 2.0**53)
+    assert lb.less(2**63 - 1, 2.0**63)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS, ids=str)
+def test_clamp_takes_bounds_beyond_an_integer_dtype(dtype, device):
+    values = special_values(dtype)
+    x, under, over = device.put(values), np.iinfo(dtype).min - 1, np.iinfo(dtype).max + 1
+    for bounds in [(under, over), (under, 5), (5, 10**30), (-(10**30), None), (None, over)]:
+        assert_same(device.get(lb.clamp(x, *bounds)), np.clip(values, *bounds), bounds)
+    for bounds in [(over, None), (None, under)]:
+        with pytest.raises(ValueError, match="cannot hold"):
+            lb.clamp(x, *bounds)
 
 
 def test_out_does_not_change_the_dtype_computed_in(device):
