@@ -3,6 +3,7 @@
 
 #include <dlpack/dlpack.h>
 
+#include <array>
 #include <bit>
 #include <optional>
 #include <string>
@@ -25,9 +26,18 @@ inline std::optional<DType> dtype_of(DLDataType type) {
   return size == 4 ? DType::float32 : DType::float64;
 }
 
+inline std::string name_of(DLDataType type) {
+  constexpr std::array kKinds = {"int", "uint", "float", "handle", "bfloat", "complex", "bool"};
+  if (type.code > kDLFloat4_e2m1fn) return "code " + std::to_string(type.code);
+  const std::string kind = type.code < kKinds.size() ? kKinds[type.code] : "float";
+  return kind + std::to_string(type.bits) +
+         (type.lanes == 1 ? "" : "x" + std::to_string(type.lanes));
+}
+
 inline std::optional<Device> device_of(DLDevice device) {
   const DLDeviceType place = device.device_type;
-  if (place == kDLCUDA || place == kDLCUDAManaged) return Device::cuda(device.device_id);
+  const bool is_cuda = place == kDLCUDA || place == kDLCUDAManaged;
+  if (is_cuda && device.device_id >= 0) return Device::cuda(device.device_id);
   if (place == kDLCPU || place == kDLCUDAHost) return Device::cpu();
   return {};
 }
@@ -42,12 +52,16 @@ inline bool read_dlpack(const DLTensor& tensor, View& view) {
   const std::optional<DType> dtype = dtype_of(tensor.dtype);
   const std::optional<Device> device = device_of(tensor.device);
   if (!dtype || !device) return false;
-  view.data = static_cast<char*>(tensor.data) + tensor.byte_offset;
+  if (tensor.ndim < 0) throw ValueError("a DLPack tensor has a negative number of dimensions");
+  // An empty tensor has no data, and a dimension of one element may have any stride.
+  view.data =
+      tensor.data == nullptr ? nullptr : static_cast<char*>(tensor.data) + tensor.byte_offset;
   view.dtype = *dtype;
   view.device = *device;
   for (int k = 0; k < tensor.ndim; ++k) {
     view.shape.push_back(tensor.shape[k]);
-    if (tensor.strides != nullptr) view.strides.push_back(tensor.strides[k] * size_of(*dtype));
+    if (tensor.strides == nullptr) continue;
+    view.strides.push_back(static_cast<i64>(static_cast<u64>(tensor.strides[k]) * size_of(*dtype)));
   }
   if (tensor.strides == nullptr) view.strides = row_major_strides(view.shape, size_of(*dtype));
   return true;
@@ -59,14 +73,11 @@ inline View view_of(const DLTensor& tensor) {
   View view;
   if (detail::read_dlpack(tensor, view)) return view;
   if (!detail::device_of(tensor.device)) {
-    throw ValueError("DLPack device type " + std::to_string(tensor.device.device_type) +
-                     " is neither the CPU nor CUDA");
+    throw ValueError("DLPack device " + std::to_string(tensor.device.device_id) + " of type " +
+                     std::to_string(tensor.device.device_type) +
+                     " is neither the CPU nor a CUDA GPU");
   }
-  const DLDataType type = tensor.dtype;
-  const std::string kind =
-      type.code == kDLComplex ? "complex" : (type.code <= kDLUInt ? "int" : "float");
-  throw TypeError("dtype " + kind + std::to_string(type.bits) + (type.lanes == 1 ? "" : " vector") +
-                  " is not supported");
+  throw TypeError("dtype " + detail::name_of(tensor.dtype) + " is not supported");
 }
 
 inline View view_of(const DLManagedTensorVersioned& managed) {

@@ -92,6 +92,17 @@ TEST(Calls, TakeDlpack) {
   EXPECT_THAT(listed(lb::sqrt(lb::view_of(tensor))), ElementsAre(1, 3, 2, 4));
   tensor.dtype.code = kDLComplex;
   EXPECT_THAT([&] { lb::view_of(tensor); }, ThrowsMessage<lb::TypeError>(HasSubstr("complex64")));
+  tensor.dtype = {kDLOpaqueHandle, 64, 1};
+  EXPECT_THAT([&] { lb::view_of(tensor); }, ThrowsMessage<lb::TypeError>(HasSubstr("handle64")));
+  tensor.dtype = {kDLFloat, 64, 1};
+  tensor.device = {kDLCUDA, -1};
+  EXPECT_THROW(lb::view_of(tensor), lb::ValueError);
+  tensor.device = {kDLCPU, 0};
+  tensor.data = nullptr;
+  EXPECT_THAT([&] { lb::sqrt(lb::view_of(tensor)); },
+              ThrowsMessage<lb::ValueError>(HasSubstr("no memory")));
+  shape[0] = 0;
+  EXPECT_EQ(lb::sqrt(lb::view_of(tensor)).size(), 0);
 }
 
 TEST(Fuse, EqualsTheCallsOneByOne) {
