@@ -219,6 +219,22 @@ def test_unusual_arguments_keep_their_gradients(leaf):
     assert lb.fuse(lambda a: a * 2)(leaf(0, 3)).requires_grad
 
 
+def test_writes_to_two_columns(leaf):
+    def step(a, b):
+        a.mul_(2)
+        b.add_(a * a)
+
+    x = leaf(4, 3)
+    ours, theirs = x * 1, x * 1
+    lb.fuse(step)(ours[:, 0], ours[:, 2])
+    theirs[:, 0] = 2 * x[:, 0]
+    theirs[:, 2] = x[:, 2] + (2 * x[:, 0]) * (2 * x[:, 0])
+    assert torch.equal(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x) for y in (ours, theirs)))
+    with pytest.raises(ValueError, match="overlap"):
+        lb.fuse(step)(ours[:3, 1], ours[2])
+
+
 def test_refused_writes_write_nothing(leaf):
     x, y = leaf(4), leaf(4) * 1
     before = x.detach().clone(), y.detach().clone()

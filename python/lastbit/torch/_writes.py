@@ -1,13 +1,17 @@
 """Steps that write, as pure steps and copy_, which autograd, vmap, DTensor and tracers know."""
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from lastbit.torch import _autograd
 from lastbit.torch._steps import Pure, Steps
+
+_SOME_ADDRESS = 4096  # NumPy takes 0 for no memory at all
 
 
 def apply(steps: Steps, inputs: Sequence[Any], targets: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -55,6 +59,8 @@ def _root(x: Tensor) -> Tensor:
 
 
 def _may_overlap(a: Tensor, b: Tensor) -> bool:
+    """Spans are compared first, which leaves a compiled graph's sizes variable."""
+
     def end(x: Tensor) -> Any:
         reach = sum((n - 1) * step for n, step in zip(x.shape, x.stride(), strict=True))
         return (x.storage_offset() + reach + 1) * x.itemsize
@@ -63,4 +69,17 @@ def _may_overlap(a: Tensor, b: Tensor) -> bool:
         _root(a) is _root(b)
         and a.storage_offset() * a.itemsize < end(b)
         and b.storage_offset() * b.itemsize < end(a)
+        and np.may_share_memory(_layout(a), _layout(b), max_work=100_000)
     )
+
+
+def _layout(x: Tensor) -> Any:
+    """An array with x's layout at a made-up address, which must never be read."""
+    interface = {
+        "version": 3,
+        "typestr": f"|V{x.itemsize}",
+        "data": (_SOME_ADDRESS + int(x.storage_offset()) * x.itemsize, True),
+        "shape": tuple(map(int, x.shape)),
+        "strides": tuple(int(step) * x.itemsize for step in x.stride()),
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
