@@ -1,6 +1,7 @@
 #include "xla.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -28,19 +29,33 @@ Slots& slots() {
   return *instance;
 }
 
-std::unique_ptr<Recording> recording_of(const Attributes& attributes) {
+// Among this thread's recent ones, where it stays until the thread's next call.
+const Recording& deserialised(std::string_view bytes) {
+  struct Entry {
+    std::string bytes;
+    std::unique_ptr<Recording> recording;
+  };
+  thread_local std::array<Entry, 32> recent;
+  Entry& entry = recent[std::hash<std::string_view>()(bytes) % recent.size()];
+  if (!entry.recording || entry.bytes != bytes)
+    entry = {std::string(bytes), Recording::deserialise(bytes)};
+  return *entry.recording;
+}
+
+const Recording& recording_of(const Attributes& attributes) {
   if (attributes.count != 1) throw ValueError("lastbit: the custom call takes one attribute");
   if (attributes.kinds[0] == kStringAttribute) {
     const auto* bytes = static_cast<const String*>(attributes.items[0]);
-    return Recording::deserialise({bytes->data, bytes->size});
+    return deserialised({bytes->data, bytes->size});
   }
   const i64 slot = *static_cast<const i64*>(static_cast<const Scalar*>(attributes.items[0])->value);
   const std::scoped_lock lock(slots().mutex);
-  return Recording::deserialise(slots().recordings.at(slot));
+  return deserialised(slots().recordings.at(slot));
 }
 
 std::vector<View> views_of(const Buffers& buffers, Device device) {
   std::vector<View> views;
+  views.reserve(buffers.count);
   for (const Buffer* buffer : std::span(buffers.items, buffers.count)) {
     const auto* const known = std::ranges::find(kDataTypes, buffer->dtype);
     if (known == kDataTypes.end()) throw TypeError("lastbit: a buffer's dtype is not supported");
@@ -105,7 +120,7 @@ void run(const CallFrame& frame, bool on_gpu) {
   std::vector<const View*> outs;
   outs.reserve(results.size());
   for (const View& result : results) outs.push_back(&result);
-  recording_of(frame.attributes)->run(views_of(frame.inputs, device), outs, runtime);
+  recording_of(frame.attributes).run(views_of(frame.inputs, device), outs, runtime);
 }
 
 Error* handle(const CallFrame& frame, bool on_gpu) noexcept {

@@ -205,7 +205,7 @@ def test_memory_functions(place, mode):
 
 
 def test_new_numbers_compile_nothing_in_any_thread(place):
-    from lastbit._adapters.jax import _run_slot
+    from lastbit._adapters.jax._custom_call import _run_slot
 
     x = jnp.arange(7.0)
     lb.mul(x, 0.5)

@@ -17,24 +17,19 @@ DTYPES = frozenset(
 Memory = tuple[int, Any, Sequence[int], Sequence[int], int, bool]
 
 
-@dataclass(frozen=True)
 class Call:
     """A single call, shaped like a Recording with one result.
 
     Its inputs are the function's arguments, so numbers, None and a dtype may be among them.
     """
 
-    function: Callable[..., Any]
-    arguments: Sequence[str]
     elementwise = True
 
-    @property
-    def name(self) -> str:
-        return self.function.__name__
-
-    @property
-    def written(self) -> list[int]:
-        return [0] if self.name.endswith("_") else []
+    def __init__(self, function: Callable[..., Any], arguments: Sequence[str]) -> None:
+        self.function = function
+        self.arguments = arguments
+        self.name = function.__name__
+        self.written = [0] if self.name.endswith("_") else []
 
     def run(self, inputs: Sequence[Any], outs: Sequence[Any] | None = None) -> list[Any]:
         if outs is None or outs[0] is None:
@@ -45,12 +40,11 @@ class Call:
         self, inputs: Sequence[Any], adapter: "Adapter | None" = None
     ) -> tuple[_core.Recording, list[Any]]:
         """The same call as a Recording, and its arrays. An in-place call has no result there."""
-
-        def steps(*arguments: Any) -> Any:
-            result = self.function(*arguments)
-            return None if self.written else result
-
+        steps = self._without_result if self.written else self.function
         return _core.record(steps, self.name, tuple(inputs), {}, adapter)
+
+    def _without_result(self, *arguments: Any) -> None:
+        self.function(*arguments)
 
 
 Task = Call | _core.Recording

@@ -1,12 +1,14 @@
-"""Recordings made from a Recording, for libraries with their own gradients."""
+"""Derivatives of recorded steps, for libraries with their own gradients."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from lastbit import _core, _functions
 from lastbit._adapters._base import Placeholder
+from lastbit._gradients import _watch
 
 ArrayType = tuple[str, tuple[int, ...]]
+Replay = Callable[[Sequence[Any]], list[Any]]
 
 
 def record(name: str, steps: Callable[..., Any], types: Iterable[ArrayType]) -> _core.Recording:
@@ -14,12 +16,30 @@ def record(name: str, steps: Callable[..., Any], types: Iterable[ArrayType]) -> 
     return _core.record(steps, name, tuple(Placeholder(*kind) for kind in types), {})[0]
 
 
-def _watched(
-    recording: _core.Recording, inputs: Sequence[Any], places: Sequence[int]
-) -> tuple[list[Any], list[Any]]:
-    """The results, and a stand-in to differentiate by for each place among the inputs."""
-    pairs = {k: _core.watch(recording.name, inputs[k])[0] for k in places}
-    return recording.replay([pairs.get(k, x) for k, x in enumerate(inputs)]), list(pairs.values())
+def push_forward(
+    name: str, replay: Replay, arguments: Sequence[Any], given: Sequence[int], wanted: Sequence[int]
+) -> list[Any]:
+    """Records the tangents of the `wanted` results.
+
+    The arguments are the inputs, and then the tangents of the `given` ones.
+    """
+    count = len(arguments) - len(given)
+    inputs, watched = _watch(name, arguments[:count], list(given))
+    results = replay(inputs)
+    return _core.jvp([results[k] for k in wanted], watched, arguments[count:])
+
+
+def pull_back(
+    name: str, replay: Replay, arguments: Sequence[Any], given: Sequence[int], wanted: Sequence[int]
+) -> list[Any]:
+    """Records the gradients of the `wanted` inputs.
+
+    The arguments are the inputs, and then the cotangents of the `given` results.
+    """
+    count = len(arguments) - len(given)
+    inputs, watched = _watch(name, arguments[:count], list(wanted))
+    results = replay(inputs)
+    return _core.vjp(name, [results[k] for k in given], arguments[count:], watched)
 
 
 def jvp(recording: _core.Recording, places: Sequence[int], used: Sequence[int]) -> _core.Recording:
@@ -27,8 +47,7 @@ def jvp(recording: _core.Recording, places: Sequence[int], used: Sequence[int]) 
     types = recording.input_types
 
     def steps(*arrays: Any) -> Any:
-        results, watched = _watched(recording, arrays[: len(types)], places)
-        return _core.jvp([results[k] for k in used], watched, arrays[len(types) :])
+        return push_forward(recording.name, recording.replay, arrays, places, used)
 
     return record(recording.name, steps, types + [types[k] for k in places])
 
@@ -46,8 +65,8 @@ def vjp(
     def steps(*arrays: Any) -> Any:
         known = dict(zip(given, arrays, strict=False))
         inputs = [known[k] if k in known else _zeros(*kind) for k, kind in enumerate(types)]
-        results, watched = _watched(recording, inputs, places)
-        return _core.vjp(recording.name, [results[k] for k in used], arrays[len(given) :], watched)
+        arguments = [*inputs, *arrays[len(given) :]]
+        return pull_back(recording.name, recording.replay, arguments, used, places)
 
     cotangents = [recording.result_types[k] for k in used]
     return record(recording.name, steps, [types[k] for k in given] + cotangents)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from lastbit import _adapters, _core, _functions
-from lastbit._gradients import _watch
+from lastbit._adapters import _derived
 
 
 class Steps:
@@ -120,10 +120,7 @@ class Vjp(Derived):
     given: Sequence[int]
 
     def replay(self, inputs: Sequence[Any]) -> list[Any]:
-        count = len(inputs) - len(self.given)
-        arguments, watched = _watch(self.name, inputs[:count], list(self.wanted))
-        results = self.inner.replay(arguments)
-        return _core.vjp(self.name, [results[k] for k in self.given], inputs[count:], watched)
+        return _derived.pull_back(self.name, self.inner.replay, inputs, self.given, self.wanted)
 
 
 @dataclass(frozen=True)
@@ -134,7 +131,4 @@ class Jvp(Derived):
     given: Sequence[int]
 
     def replay(self, inputs: Sequence[Any]) -> list[Any]:
-        count = len(inputs) - len(self.given)
-        arguments, watched = _watch(self.name, inputs[:count], list(self.given))
-        results = self.inner.replay(arguments)
-        return _core.jvp([results[k] for k in self.wanted], watched, inputs[count:])
+        return _derived.push_forward(self.name, self.inner.replay, inputs, self.given, self.wanted)

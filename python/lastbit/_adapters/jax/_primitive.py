@@ -1,0 +1,107 @@
+"""The one primitive, with its rules for tracing, both modes of differentiation, and vmap."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from lastbit import _core
+from lastbit._adapters import _derived
+from lastbit._adapters.jax import _custom_call
+from lastbit._adapters.jax._steps import Steps
+
+
+def bind(steps: Steps, arrays: Sequence[Any]) -> list[Any]:
+    return list(_primitive.bind(*arrays, steps=steps)) if steps.results else []
+
+
+def _trace(*inputs: Any, steps: Steps) -> list[Any]:
+    steps.require_seed()
+    return _custom_call.result_types(steps.results, inputs)
+
+
+@functools.lru_cache(256)
+def _derive(how: Any, steps: Steps, *arguments: Any) -> Steps:
+    return Steps.of(how(steps.recording, *arguments))
+
+
+def _is_live(tangent: Any) -> bool:
+    return not isinstance(tangent, ad.Zero) and tangent.dtype != jax.dtypes.float0
+
+
+def _jvp(arrays: Sequence[Any], tangents: Sequence[Any], *, steps: Steps) -> Any:
+    results = bind(steps, arrays)
+    places = tuple(k for k, tangent in enumerate(tangents) if _is_live(tangent))
+    used = tuple(k for k, (dtype, _, _) in enumerate(steps.results) if "float" in dtype)
+    slopes = {}
+    if places and used:
+        pushed = _derive(_derived.jvp, steps, places, used)
+        slopes = dict(
+            zip(used, bind(pushed, [*arrays, *(tangents[k] for k in places)]), strict=True)
+        )
+    zeros = (ad.Zero(jax.typeof(y).to_tangent_aval()) for y in results)
+    return results, [slopes.get(k, zero) for k, zero in enumerate(zeros)]
+
+
+def _transpose(cotangents: Sequence[Any], *arrays: Any, steps: Steps) -> list[Any]:
+    places = tuple(k for k, x in enumerate(arrays) if ad.is_undefined_primal(x))
+    used = tuple(k for k, cotangent in enumerate(cotangents) if _is_live(cotangent))
+    if not used:
+        return [None] * len(arrays)
+    known = [x for k, x in enumerate(arrays) if k not in places]
+    pulled = _derive(_derived.vjp, steps, places, used, True)
+    gradients = dict(zip(places, bind(pulled, known + [cotangents[k] for k in used]), strict=True))
+    return [gradients.get(k) for k in range(len(arrays))]
+
+
+def _on_batch(recording: _core.Recording, count: int, axes: Sequence[Any]) -> _core.Recording:
+    """Reads each input where it lies: neither moving the mapped axis nor broadcasting copies."""
+    batched = recording.batched(count)
+
+    def lifted(x: Any, axis: int | None, shape: Sequence[int]) -> Any:
+        if axis is None:
+            return _core.broadcast(x, shape)
+        order = [axis, *(k for k in range(x.ndim) if k != axis)]
+        return _core.transpose(x, order)[(slice(None),) + (None,) * (len(shape) - x.ndim)]
+
+    def steps(*arrays: Any) -> Any:
+        shapes = [shape for _, shape in batched.input_types]
+        return batched.replay(list(map(lifted, arrays, axes, shapes)))
+
+    types = [
+        (dtype, shape if axis is None else (*shape[:axis], count, *shape[axis:]))
+        for (dtype, shape), axis in zip(recording.input_types, axes, strict=True)
+    ]
+    return _derived.record(recording.name, steps, types)
+
+
+def _batch(arrays: Sequence[Any], axes: Sequence[Any], *, steps: Steps) -> Any:
+    steps.require_seed()
+    if steps.recording.has_draws:  # a kernel reads one seed, and each example may have its own
+        mapped = {
+            k: jax.numpy.moveaxis(x, axes[k], 0)
+            for k, x in enumerate(arrays)
+            if axes[k] is not None
+        }
+        results = jax.lax.map(
+            lambda own: bind(steps, [own.get(*x) for x in enumerate(arrays)]), mapped
+        )
+        return results, [0] * len(results)
+    count = next(x.shape[k] for x, k in zip(arrays, axes, strict=True) if k is not None)
+    results = bind(_derive(_on_batch, steps, count, tuple(axes)), arrays)
+    shapes = [(count, *shape) for _, shape, _ in steps.results]
+    return list(map(jax.lax.reshape, results, shapes)), [0] * len(results)
+
+
+_primitive = Primitive("lastbit")
+_primitive.multiple_results = True
+_primitive.def_impl(_custom_call.run_eagerly)
+_primitive.def_abstract_eval(_trace)
+ad.primitive_jvps[_primitive] = _jvp
+ad.primitive_transposes[_primitive] = _transpose
+batching.primitive_batchers[_primitive] = _batch
+mlir.register_lowering(_primitive, _custom_call.lower, platform="cpu")
+mlir.register_lowering(_primitive, _custom_call.lower, platform="cuda")
