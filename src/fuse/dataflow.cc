@@ -2,14 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <string>
 
 #include "api/execute.h"
-#include "layout/overlap.h"
+#include "fuse/epochs.h"
+#include "fuse/node_set.h"
 #include "layout/shape.h"
 #include "program/simplify.h"
-#include "refuse.h"
 
 namespace lastbit {
 namespace {
@@ -24,44 +22,18 @@ constexpr double kHoistedSavings = 30'000;
 constexpr i64 kHoistedBytes = 512 << 10;
 constexpr int kHoistedValues = 32;
 
-bool is_same_view(const View& a, const View& b) {
-  return a.data == b.data && a.dtype == b.dtype && a.shape == b.shape && same_elements(a, b);
-}
-
-// Finds a node that is there already.
-class NodeSet {
- public:
-  explicit NodeSet(std::size_t most) : slots_(std::bit_ceil(2 * most + 2), kEmpty) {}
-
-  // The id that an equal node has, or else `fresh`, which this one is about to get.
-  NodeId insert(const Node& node, NodeId fresh, const std::vector<Node>& nodes) {
-    u64 hash = 0;
-    for (const u64 word : std::bit_cast<std::array<u64, sizeof(Node) / 8>>(node)) {
-      hash = std::rotl((hash ^ word) * 0x9e3779b97f4a7c15, 32);
-    }
-    for (;; ++hash) {
-      NodeId& slot = slots_[hash & (slots_.size() - 1)];
-      if (slot == kEmpty) return slot = fresh;
-      if (nodes[slot] == node) return slot;
-    }
-  }
-
- private:
-  static constexpr NodeId kEmpty = ~NodeId{0};
-  std::vector<NodeId> slots_;
-};
-
 class Lowering {
  public:
-  Lowering(const Graph& graph, std::span<const View> inputs, Dataflow& flow)
+  Lowering(const Graph& graph, const Arrays& arrays, Dataflow& flow)
       : graph_(graph),
-        inputs_(inputs),
+        arrays_(arrays),
         flow_(flow),
+        epochs_(flow),
         known_(graph.nodes.size()),
         lowered_(graph.nodes.size()) {
     flow.nodes.reserve(graph.nodes.size());
     facts_.reserve(graph.nodes.size());
-    flow.leaves.reserve(inputs.size() + 2);
+    flow.leaves.reserve(arrays.inputs.size() + 2);
     flow.locals.reserve(graph.results.size());
     flow.tasks.reserve(graph.results.size() + graph.stores.size());
 
@@ -69,8 +41,8 @@ class Lowering {
     auto next = graph.stores.begin();
     for (NodeId id = 0; id <= graph.nodes.size(); ++id) {
       for (; next != graph.stores.end() && next->position == id; ++next) {
-        const View target = place(next->place);
-        check_output("fuse", "an array updated in place", target, flow.device);
+        const Memory target = place(next->place);
+        check_output("fuse", "an array updated in place", target.view, flow.device);
         store(target, graph.shape_of(next->place), lowered_[next->value]);
       }
       if (id < graph.nodes.size() && live[id] && !graph.details[id].is_place)
@@ -78,11 +50,12 @@ class Lowering {
     }
   }
 
-  void add_result(int k, const View* out) {
+  void add_result(int k) {
     const NodeId result = graph_.results[k].node;
     const NodeId value = lowered_[result];
-    if (out != nullptr) {
-      store(*out, graph_.shape_of(result), cast(value, out->dtype));
+    if (const View* const out = arrays_.outs.empty() ? nullptr : arrays_.outs[k]) {
+      store({.view = *out, .array = static_cast<int>(arrays_.inputs.size()) + k},
+            graph_.shape_of(result), cast(value, out->dtype));
       return;
     }
     int local = whole_local(value, graph_.dims(result));
@@ -109,10 +82,13 @@ class Lowering {
     return live;
   }
 
-  View place(NodeId id) const {
+  Memory place(NodeId id) const {
     const Node& node = graph_.nodes[id];
-    return node.kind == Kind::input ? inputs_[node.slot]
-                                    : graph_.windows[node.slot].of(place(node.args[0]));
+    if (node.kind == Kind::input)
+      return {.view = arrays_.inputs[node.slot], .array = static_cast<int>(node.slot)};
+    Memory part = place(node.args[0]);
+    part.view = graph_.windows[node.slot].of(part.view);
+    return part;
   }
 
   NodeId lower(NodeId id) {
@@ -190,43 +166,24 @@ class Lowering {
     bytes.dtype = DType::uint8;
     bytes.shape = counter.shape;
     bytes.strides = counter.steps;
-    const NodeId leaf = add_leaf({.view = bytes, .epoch = kNone}, shape, Kind::index);
+    const NodeId leaf = add_leaf({.view = bytes}, shape, Kind::index);
     facts_[leaf].exemplar = exemplar;
     return leaf;
   }
 
-  // The store of this epoch with exactly that target. One that merely overlaps it ends the epoch.
-  Dataflow::Task* pending_store(const View& view) {
-    for (const std::size_t k : pending_) {
-      if (is_same_view(flow_.tasks[k].target.view, view)) return &flow_.tasks[k];
-    }
-    if (std::ranges::any_of(pending_, [&](std::size_t k) {
-          return may_overlap(flow_.tasks[k].target.view, view);
-        })) {
-      pending_.clear();
-      loaded_.clear();
-      ++flow_.last_epoch;
-    }
-    return nullptr;
+  NodeId load(Memory memory, ShapeId shape) {
+    if (const std::optional<NodeId> known = epochs_.value_of(memory.view)) return *known;
+    memory.epoch = flow_.last_epoch;
+    const NodeId leaf = add_leaf(memory, shape);
+    epochs_.add_load(leaf);
+    return leaf;
   }
 
-  NodeId load(const View& view, ShapeId shape) {
-    if (const Dataflow::Task* earlier = pending_store(view)) return earlier->value;
-    for (const NodeId id : loaded_) {
-      if (is_same_view(flow_.leaves[flow_.nodes[id].slot].view, view)) return id;
-    }
-    return loaded_.emplace_back(add_leaf({.view = view, .epoch = flow_.last_epoch}, shape));
-  }
-
-  void store(const View& view, ShapeId shape, NodeId value) {
-    if (const Dataflow::Task* earlier = pending_store(view)) {
-      const auto dropped = static_cast<std::size_t>(earlier - flow_.tasks.data());
-      flow_.tasks.erase(flow_.tasks.begin() + static_cast<std::ptrdiff_t>(dropped));
-      std::erase(pending_, dropped);
-      for (std::size_t& k : pending_) k -= k > dropped ? 1 : 0;
-    }
-    add_task(value, shape, {.view = view, .epoch = flow_.last_epoch});
-    pending_.push_back(flow_.tasks.size() - 1);
+  void store(Memory memory, ShapeId shape, NodeId value) {
+    epochs_.overwrite(memory.view);
+    memory.epoch = flow_.last_epoch;
+    add_task(value, shape, memory);
+    epochs_.add_store(flow_.tasks.size() - 1);
   }
 
   Dataflow::Task& add_task(NodeId value, ShapeId shape, const Memory& target) {
@@ -317,66 +274,31 @@ class Lowering {
   }
 
   const Graph& graph_;
-  std::span<const View> inputs_;
+  const Arrays& arrays_;
   Dataflow& flow_;
+  Epochs epochs_;
   NodeSet known_;
   std::vector<NodeId> lowered_;
   std::vector<Facts> facts_;
-  std::vector<NodeId> loaded_;        // leaves of this epoch
-  std::vector<std::size_t> pending_;  // tasks that store in this epoch
   int hoisted_values_ = 0;
   i64 hoisted_bytes_ = 0;
 };
 
-void check_inputs(const Graph& graph, std::span<const View> inputs, Device device) {
-  if (!graph.finished || inputs.size() != graph.inputs.size()) {
-    refuse<ValueError>("fuse", "the recording is unfinished, or not one of ", inputs.size(),
-                       " arrays");
-  }
-  for (std::size_t k = 0; k < inputs.size(); ++k) {
-    check_view("fuse", "an argument", inputs[k], device);
-    if (inputs[k].dtype != graph.nodes[graph.inputs[k]].dtype ||
-        inputs[k].shape != graph.dims(graph.inputs[k])) {
-      refuse<ValueError>("fuse", "array ", k,
-                         " has changed its shape or dtype since it was recorded");
-    }
-  }
-}
-
-void check_outs(const Graph& graph, std::span<const View* const> outs, Device device) {
-  if (outs.size() != graph.results.size()) {
-    refuse<ValueError>("fuse", "out has ", outs.size(), " arrays for ", graph.results.size(),
-                       " results");
-  }
-  for (std::size_t k = 0; k < outs.size(); ++k) {
-    if (outs[k] == nullptr) continue;
-    const std::string name = outs.size() == 1 ? "out" : "out[" + std::to_string(k) + "]";
-    check_store("fuse", name, graph.results[k].dtype, outs[k]->dtype);
-    check_output("fuse", name, *outs[k], device);
-    if (const Dims& shape = graph.dims(graph.results[k].node);
-        !broadcasts_to(shape, outs[k]->shape)) {
-      refuse<ValueError>("fuse", name, " has shape ", to_string(outs[k]->shape),
-                         ", but the result has ", to_string(shape));
-    }
-    for (std::size_t other = 0; other < k; ++other) {
-      if (outs[other] != nullptr && may_overlap(*outs[k], *outs[other]))
-        refuse<ValueError>("fuse", name, " overlaps out[", other, "]");
-    }
-  }
-}
-
 }  // namespace
 
-Dataflow::Dataflow(const Graph& graph, std::span<const View> inputs,
-                   std::span<const View* const> outs)
-    : shapes(graph.shapes) {
-  for (const View* out : outs) device = out != nullptr ? out->device : device;
-  if (!inputs.empty()) device = inputs[0].device;
-  check_inputs(graph, inputs, device);
-  if (!outs.empty()) check_outs(graph, outs, device);
-  Lowering lowering(graph, inputs, *this);
-  for (int k = 0; k < std::ssize(graph.results); ++k)
-    lowering.add_result(k, outs.empty() ? nullptr : outs[k]);
+Dataflow::Dataflow(const Graph& graph, const Arrays& arrays)
+    : device(arrays.device), shapes(graph.shapes) {
+  Lowering lowering(graph, arrays, *this);
+  for (int k = 0; k < std::ssize(graph.results); ++k) lowering.add_result(k);
+
+  // Up to here the caller's memory had its addresses, which told what overlaps.
+  const auto make_relative = [&](Memory& memory) {
+    if (memory.array == kNone) return;
+    memory.view.data =
+        advanced(memory.view.data, -reinterpret_cast<i64>(arrays[memory.array]->data));
+  };
+  std::ranges::for_each(leaves, make_relative);
+  std::ranges::for_each(tasks, make_relative, &Task::target);
 }
 
 }  // namespace lastbit

@@ -2,9 +2,9 @@
 // Whatever else the Graph had has become memory that one task writes and others read.
 #pragma once
 
-#include <span>
 #include <vector>
 
+#include "fuse/arrays.h"
 #include "fuse/graph.h"
 
 namespace lastbit {
@@ -12,9 +12,11 @@ namespace lastbit {
 struct Dataflow {
   static constexpr int kNone = -1;
 
-  // The caller's memory, or part of a local array; then `view.data` is an offset into that.
+  // Part of one of the caller's arrays or of a local one, and `view.data` is an offset into that.
+  // An index has neither.
   struct Memory {
     View view;
+    int array = kNone;
     int local = kNone;
     // The caller's memory is read in an epoch after the stores of all earlier epochs, and as it
     // was before the stores of that one, which do not overlap each other.
@@ -35,8 +37,8 @@ struct Dataflow {
     u64 summed = 0;
   };
 
-  // Refuses arrays that do not fit the Graph, and outputs that cannot be written.
-  Dataflow(const Graph& graph, std::span<const View> inputs, std::span<const View* const> outs);
+  // Refuses in-place steps on what cannot be written.
+  Dataflow(const Graph& graph, const Arrays& arrays);
 
   Device device;
   Shapes shapes;            // the Graph's, and more

@@ -105,8 +105,7 @@ std::vector<FusedPass> group(const Dataflow& flow) {
 
 // `renamed` is all kUnused before and after.
 constexpr NodeId kUnused = ~NodeId{0};
-void extract_program(const Graph& graph, const Dataflow& flow, std::vector<NodeId>& renamed,
-                     FusedPass& pass) {
+void extract_program(const Dataflow& flow, std::vector<NodeId>& renamed, FusedPass& pass) {
   std::vector<NodeId> needed;
   needed.reserve(flow.nodes.size());
   const auto need = [&](NodeId id) {
@@ -119,15 +118,13 @@ void extract_program(const Graph& graph, const Dataflow& flow, std::vector<NodeI
   std::ranges::sort(needed);
 
   pass.program.nodes.reserve(needed.size());
-  pass.leaves.reserve(std::min(needed.size(), flow.leaves.size()));
-  pass.numbers.reserve(std::min(needed.size(), graph.numbers.size()));
   for (const NodeId id : needed) {
     Node node = flow.nodes[id];
     for (int k = 0; k < node.arity; ++k) node.args[k] = renamed[node.args[k]];
     if (is_leaf(node)) {
       pass.leaves.push_back(std::exchange(node.slot, pass.leaves.size()));
     } else if (node.kind == Kind::number) {
-      pass.numbers.push_back(graph.numbers[std::exchange(node.slot, pass.numbers.size())]);
+      pass.numbers.push_back(std::exchange(node.slot, pass.numbers.size()));
     }
     renamed[id] = static_cast<NodeId>(pass.program.nodes.size());
     pass.program.nodes.push_back(node);
@@ -139,10 +136,10 @@ void extract_program(const Graph& graph, const Dataflow& flow, std::vector<NodeI
 
 }  // namespace
 
-std::vector<FusedPass> plan_passes(const Graph& graph, const Dataflow& flow) {
+std::vector<FusedPass> plan_passes(const Dataflow& flow) {
   std::vector<FusedPass> passes = group(flow);
   std::vector<NodeId> renamed(flow.nodes.size(), kUnused);
-  for (FusedPass& pass : passes) extract_program(graph, flow, renamed, pass);
+  for (FusedPass& pass : passes) extract_program(flow, renamed, pass);
   return passes;
 }
 

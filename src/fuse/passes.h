@@ -10,8 +10,8 @@ namespace lastbit {
 // Tasks of one shape, whose sums are over the same axes.
 struct FusedPass {
   Program program;
-  std::vector<u32> leaves;  // by the Program's slots
-  std::vector<u64> numbers;
+  std::vector<u32> leaves;                   // by the Program's slots
+  std::vector<u32> numbers;                  // the Graph's slots, likewise
   std::vector<const Dataflow::Task*> tasks;  // by the Program's outputs
   const Dims* shape = nullptr;
   int level = 0;  // it needs only passes of lower levels
@@ -21,6 +21,6 @@ struct FusedPass {
 };
 
 // In the order in which to run them.
-std::vector<FusedPass> plan_passes(const Graph& graph, const Dataflow& flow);
+std::vector<FusedPass> plan_passes(const Dataflow& flow);
 
 }  // namespace lastbit

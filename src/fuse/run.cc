@@ -5,67 +5,93 @@
 #include "api/draws.h"
 #include "api/execute.h"
 #include "cpu/float_mode.h"
-#include "fuse/passes.h"
+#include "fuse/lowered.h"
 #include "lastbit/call.h"
 #include "layout/overlap.h"
-#include "refuse.h"
 
 namespace lastbit {
 namespace {
 
 constexpr int kNone = Dataflow::kNone;
 
-std::vector<const View*> views_of(const FusedPass& pass, const Dataflow& flow) {
-  std::vector<const View*> views;
-  views.reserve(pass.leaves.size() + pass.tasks.size());
-  for (const u32 leaf : pass.leaves) views.push_back(&flow.leaves[leaf].view);
-  for (const Dataflow::Task* task : pass.tasks) views.push_back(&task->target.view);
-  return views;
-}
+// A Dataflow's memory at the addresses of one call.
+class Placement {
+ public:
+  // `locals` has the address of each local array.
+  Placement(const Dataflow& flow, const Arrays& arrays, std::span<void* const> locals)
+      : flow_(flow) {
+    views_.reserve(flow.leaves.size() + flow.tasks.size());
+    const auto place = [&](const Dataflow::Memory& memory) {
+      void* const first = memory.local != kNone   ? locals[memory.local]
+                          : memory.array != kNone ? arrays[memory.array]->data
+                                                  : nullptr;
+      views_.emplace_back(memory.view).data =
+          advanced(first, reinterpret_cast<i64>(memory.view.data));
+    };
+    std::ranges::for_each(flow.leaves, place);
+    std::ranges::for_each(flow.tasks, place, &Dataflow::Task::target);
+  }
+
+  // Its Program's inputs, and then the outputs.
+  std::vector<const View*> views_of(const FusedPass& pass) const {
+    std::vector<const View*> views;
+    views.reserve(pass.leaves.size() + pass.tasks.size());
+    for (const u32 leaf : pass.leaves) views.push_back(&views_[leaf]);
+    for (const Dataflow::Task* task : pass.tasks) views.push_back(&target_of(task));
+    return views;
+  }
+
+  // Copies what `pass` is about to overwrite, if a later pass must see it as it is now.
+  void keep_for_later(const FusedPass& pass, std::span<const FusedPass> later, Scratch& scratch) {
+    for (const FusedPass& reader : later) {
+      for (const u32 slot : reader.leaves) {
+        const Dataflow::Memory& leaf = flow_.leaves[slot];
+        const auto overwrites = [&](const Dataflow::Task* task) {
+          return task->target.array != kNone && leaf.epoch <= task->target.epoch &&
+                 may_overlap(views_[slot], target_of(task));
+        };
+        if (leaf.array != kNone && std::ranges::any_of(pass.tasks, overwrites))
+          views_[slot] = scratch.copy_of(views_[slot]);
+      }
+    }
+  }
+
+ private:
+  const View& target_of(const Dataflow::Task* task) const {
+    return views_[flow_.leaves.size() + (task - flow_.tasks.data())];
+  }
+
+  const Dataflow& flow_;
+  std::vector<View> views_;  // of the leaves, and then of the tasks' targets
+};
 
 // All before the first pass, so that only the copy of an overlapping input can fail midway.
-void allocate_locals(Dataflow& flow, Library& library, Scratch& scratch) {
-  for (Dataflow::Local& local : flow.locals) {
+std::vector<void*> allocate_locals(const Dataflow& flow, Library& library, Scratch& scratch) {
+  std::vector<void*> addresses;
+  addresses.reserve(flow.locals.size());
+  for (const Dataflow::Local& local : flow.locals) {
+    View view = local.view;
     if (local.result == kNone) {
-      scratch.allocate(local.view);
+      scratch.allocate(view);
     } else {
-      local.view.data = library.allocate(local.view, local.result);
+      view.data = library.allocate(view, local.result);
     }
-    if (local.written < local.view.size()) copy("fuse", 0, local.view, library);
+    if (local.written < view.size()) copy("fuse", 0, view, library);
+    addresses.push_back(view.data);
   }
-  const auto place = [&](Dataflow::Memory& memory) {
-    if (memory.local == kNone) return;
-    memory.view.data =
-        advanced(flow.locals[memory.local].view.data, reinterpret_cast<i64>(memory.view.data));
-  };
-  std::ranges::for_each(flow.leaves, place);
-  std::ranges::for_each(flow.tasks, place, &Dataflow::Task::target);
-}
-
-// Copies what `pass` is about to overwrite, if a later pass must see it as it is now.
-void keep_for_later(const FusedPass& pass, std::span<const FusedPass> later, Dataflow& flow,
-                    Scratch& scratch) {
-  for (const FusedPass& reader : later) {
-    for (const u32 slot : reader.leaves) {
-      Dataflow::Memory& leaf = flow.leaves[slot];
-      const auto overwrites = [&](const Dataflow::Task* task) {
-        return task->target.local == kNone && leaf.epoch <= task->target.epoch &&
-               may_overlap(leaf.view, task->target.view);
-      };
-      if (leaf.local == kNone && leaf.epoch != kNone && std::ranges::any_of(pass.tasks, overwrites))
-        leaf.view = scratch.copy_of(leaf.view);
-    }
-  }
+  return addresses;
 }
 
 template <class Show>
 std::string show_passes(const Graph& graph, std::span<const View> inputs, const Show& show) {
-  const Dataflow flow(graph, inputs, {});
+  const Arrays arrays(graph, inputs, {});
+  const Dataflow flow(graph, arrays);
+  const Placement placement(flow, arrays, std::vector<void*>(flow.locals.size()));
   std::ostringstream text;
   int count = 0;
-  for (const FusedPass& pass : plan_passes(graph, flow)) {
+  for (const FusedPass& pass : plan_passes(flow)) {
     text << "// Pass " << ++count << ", over shape " << to_string(*pass.shape) << '\n'
-         << show(pass, flow);
+         << show(pass, placement.views_of(pass));
   }
   return text.str();
 }
@@ -75,21 +101,25 @@ std::string show_passes(const Graph& graph, std::span<const View> inputs, const 
 void Recording::run(std::span<const View> inputs, std::span<const View* const> outs,
                     Library& library) const {
   const cpu::DefaultFloatMode mode;
-  Dataflow flow(*graph_, inputs, outs);
-  if (graph_->holds_fresh_seed) check_not_captured("fuse", flow.device, library);
-  const std::vector<FusedPass> passes = plan_passes(*graph_, flow);
+  const Arrays arrays(*graph_, inputs, outs);
+  const std::shared_ptr<const Lowered> lowered = lower(*graph_, arrays);
+  if (graph_->holds_fresh_seed) check_not_captured("fuse", arrays.device, library);
   Scratch scratch(library);
-  allocate_locals(flow, library, scratch);
+  Placement placement(lowered->flow, arrays, allocate_locals(lowered->flow, library, scratch));
+  const std::span passes = lowered->passes;
+  std::vector<u64> numbers;
   for (std::size_t k = 0; k < passes.size(); ++k) {
     const FusedPass& pass = passes[k];
-    if (pass.writes_callers_memory)
-      keep_for_later(pass, std::span(passes).subspan(k + 1), flow, scratch);
-    std::vector<const View*> views = views_of(pass, flow);
-    execute(*compile(pass.program),
+    if (pass.writes_callers_memory) placement.keep_for_later(pass, passes.subspan(k + 1), scratch);
+    std::vector<const View*> views = placement.views_of(pass);
+    numbers.resize(pass.numbers.size());
+    std::ranges::transform(pass.numbers, numbers.begin(),
+                           [&](u32 slot) { return graph_->numbers[slot]; });
+    execute(*lowered->programs[k],
             {.shape = *pass.shape,
              .views = views,
-             .numbers = pass.numbers,
-             .device = flow.device,
+             .numbers = numbers,
+             .device = arrays.device,
              .has_sum = pass.has_sum,
              .summed = pass.summed,
              .outputs_are_fresh = !pass.writes_callers_memory},
@@ -98,7 +128,7 @@ void Recording::run(std::span<const View> inputs, std::span<const View* const> o
 }
 
 std::string Recording::describe(std::span<const View> inputs) const {
-  return show_passes(*graph_, inputs, [](const FusedPass& pass, const Dataflow&) {
+  return show_passes(*graph_, inputs, [](const FusedPass& pass, std::span<const View* const>) {
     return pass.program.describe();
   });
 }
@@ -106,12 +136,13 @@ std::string Recording::describe(std::span<const View> inputs) const {
 std::string Recording::cuda_source(std::span<const View> inputs) const {
   std::vector<View> on_gpu(inputs.begin(), inputs.end());
   for (View& view : on_gpu) view.device = Device::cuda();
-  return show_passes(*graph_, on_gpu, [](const FusedPass& pass, const Dataflow& flow) {
-    if (std::ranges::find(*pass.shape, 0) != pass.shape->end()) return std::string();
-    return cuda::source(
-        pass.program, Plan(*pass.shape, views_of(pass, flow), static_cast<int>(pass.leaves.size()),
-                           pass.has_sum, pass.summed));
-  });
+  return show_passes(
+      *graph_, on_gpu, [](const FusedPass& pass, std::span<const View* const> views) {
+        if (std::ranges::find(*pass.shape, 0) != pass.shape->end()) return std::string();
+        return cuda::source(pass.program,
+                            Plan(*pass.shape, views, static_cast<int>(pass.leaves.size()),
+                                 pass.has_sum, pass.summed));
+      });
 }
 
 }  // namespace lastbit

@@ -11,20 +11,6 @@
 namespace lastbit {
 namespace {
 
-struct Bytes {
-  i64 first;
-  i64 last;
-};
-
-Bytes bytes_of(const View& view) {
-  const auto start = reinterpret_cast<std::intptr_t>(view.data);
-  Bytes bytes{start, start + size_of(view.dtype) - 1};
-  for (int k = 0; k < view.rank(); ++k) {
-    (view.strides[k] < 0 ? bytes.first : bytes.last) += view.strides[k] * (view.shape[k] - 1);
-  }
-  return bytes;
-}
-
 // Counting up from a's first byte and down from b's last, they share a byte exactly if
 //   sum of stride[k] * steps[k], with 0 <= steps[k] <= most[k], is in [distance - slack, distance].
 class Meeting {
@@ -80,11 +66,19 @@ class Meeting {
 
 }  // namespace
 
+Bytes bytes_of(const View& view) {
+  const auto start = reinterpret_cast<std::intptr_t>(view.data);
+  Bytes bytes{start, start + size_of(view.dtype) - 1};
+  for (int k = 0; k < view.rank(); ++k) {
+    (view.strides[k] < 0 ? bytes.first : bytes.last) += view.strides[k] * (view.shape[k] - 1);
+  }
+  return bytes;
+}
+
 bool may_overlap(const View& a, const View& b) {
   const Bytes of_a = bytes_of(a);
   const Bytes of_b = bytes_of(b);
-  if (of_a.last < of_b.first || of_b.last < of_a.first || a.size() == 0 || b.size() == 0)
-    return false;
+  if (!of_a.meets(of_b) || a.size() == 0 || b.size() == 0) return false;
   return Meeting(a, b).is_possible(of_b.last - of_a.first);
 }
 

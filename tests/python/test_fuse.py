@@ -377,3 +377,33 @@ def test_an_element_of_a_numpy_array_is_a_copy():
     plain, fused = np.array([1.0, 2, 4]), np.array([1.0, 2, 4])
     assert lb.fuse(shuffle)(fused) == shuffle(plain) == (5, 7)
     assert_same(fused, plain)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_one_function_on_ever_other_arrays(rng):
+    """Its passes are kept between calls, so each call changes something that shapes them."""
+    layouts = [lambda x: x, lambda x: x, lambda x: x.T, lambda x: x[::-1]]
+    for case in range(30):
+        program = random_updates(rng)
+        for _ in range(40):
+            size = rng.choice([4, 5])
+            fused = random_values(rng, rng.choice(["float32", "float64"]), (3, size + 1, size))
+            single, picks = fused.copy(), rng.integers(0, [3, 2, 4], (3, 3))
+            views = [
+                [layouts[how](memory[k, start:][:size]) for k, start, how in picks]
+                for memory in (fused, single)
+            ]
+            assert_same(lb.fuse(program)(*views[0]), program(*views[1]), case)
+            assert_same(fused, single, case)
+
+
+def test_a_repeated_call_is_checked_and_sees_new_numbers():
+    f = lb.fuse(lambda x, start, k: lb.add_(x[start:][:2], k) + lb.uniform_like(x[:2], seed=k))
+    x = np.zeros(3)
+    for start, k in (0, 1), (0, 2), (1, 2), (0, 0):
+        expected = x[start:][:2] + k + lb.uniform_like(x[:2], seed=k)
+        assert_same(f(x, start, k), expected)
+    assert x.tolist() == [3, 5, 2]
+    x.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        f(x, 0, 1)

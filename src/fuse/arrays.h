@@ -1,0 +1,27 @@
+// The arrays that a Graph runs on.
+#pragma once
+
+#include <span>
+
+#include "fuse/graph.h"
+
+namespace lastbit {
+
+struct Arrays {
+  // Refuses arrays that do not fit the Graph, and outputs that cannot be written. `outs` is empty,
+  // or has an entry per result: null where the library is to allocate it.
+  Arrays(const Graph& graph, std::span<const View> given_inputs,
+         std::span<const View* const> given_outs);
+
+  // They are numbered: the inputs, then the outs.
+  int count() const { return static_cast<int>(inputs.size() + outs.size()); }
+  const View* operator[](int k) const {
+    return k < std::ssize(inputs) ? &inputs[k] : outs[k - inputs.size()];
+  }
+
+  std::span<const View> inputs;
+  std::span<const View* const> outs;
+  Device device;
+};
+
+}  // namespace lastbit

@@ -1,0 +1,107 @@
+#include "fuse/lowered.h"
+
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include "api/cache.h"
+#include "layout/overlap.h"
+
+namespace lastbit {
+namespace {
+
+constexpr std::size_t kMostEntries = 512;
+constexpr std::size_t kMostBytes = 8 << 20;
+
+// Everything that shapes a Dataflow: the Graph but for its numbers, each array's layout, and the
+// distance between any two whose ranges of addresses meet.
+class Key {
+ public:
+  Key(const Graph& graph, const Arrays& arrays) {
+    words_.reserve(4 * graph.nodes.size() + 12 * static_cast<std::size_t>(arrays.count()) + 64);
+    add_graph(graph);
+    add_arrays(arrays);
+  }
+
+  std::string_view bytes() const {
+    return {reinterpret_cast<const char*>(words_.data()), words_.size() * sizeof(i64)};
+  }
+
+ private:
+  void add(i64 word) { words_.push_back(word); }
+  void add(const Dims& dims) {
+    add(dims.size());
+    for (const i64 value : dims) add(value);
+  }
+  template <class T>
+  void add_all(const std::vector<T>& items) {
+    static_assert(std::has_unique_object_representations_v<T>);
+    add(std::ssize(items));
+    const std::size_t first = words_.size();
+    words_.resize(first + (items.size() * sizeof(T) + sizeof(i64) - 1) / sizeof(i64));
+    if (!items.empty()) std::memcpy(&words_[first], items.data(), items.size() * sizeof(T));
+  }
+
+  void add_graph(const Graph& graph) {
+    add_all(graph.nodes);
+    add_all(graph.stores);
+    for (const Graph::Details& details : graph.details) add(2 * details.shape + details.is_place);
+    add(std::ssize(graph.shapes.all));
+    for (const Dims& shape : graph.shapes.all) add(shape);
+    add(std::ssize(graph.windows));
+    for (const Window& window : graph.windows) {
+      for (const Dims* part : {&window.shape, &window.sources, &window.steps, &window.starts})
+        add(*part);
+    }
+    add(std::ssize(graph.results));
+    for (const Expr& result : graph.results) add(result.node);
+  }
+
+  void add_arrays(const Arrays& arrays) {
+    constexpr i64 kEnd = -1;
+    std::array<Bytes, std::size_t{3} * kMaxArrays> ranges;  // NOLINT(*-member-init)
+    add(arrays.device.gpu);
+    for (int k = 0; k < arrays.count(); ++k) {
+      if (const View* const view = arrays[k]) {
+        add(2 * static_cast<i64>(view->dtype) + view->writable);
+        add(view->shape);
+        add(view->strides);
+        ranges[k] = bytes_of(*view);
+        for (int other = 0; other < k; ++other) {
+          if (arrays[other] == nullptr || !ranges[k].meets(ranges[other])) continue;
+          add(other);
+          add(ranges[k].first - ranges[other].first);
+        }
+      }
+      add(kEnd);
+    }
+  }
+
+  std::vector<i64> words_;
+};
+
+std::size_t size_in_bytes(const Lowered& lowered) {
+  const Dataflow& flow = lowered.flow;
+  std::size_t nodes = flow.nodes.capacity();
+  for (const FusedPass& pass : lowered.passes) nodes += 2 * pass.program.nodes.size();
+  return nodes * sizeof(Node) + flow.shapes.all.capacity() * sizeof(Dims) +
+         (flow.leaves.capacity() + flow.locals.capacity() + flow.tasks.capacity()) * sizeof(View);
+}
+
+}  // namespace
+
+Lowered::Lowered(const Graph& graph, const Arrays& arrays)
+    : flow(graph, arrays), passes(plan_passes(flow)) {
+  for (const FusedPass& pass : passes) programs.push_back(compile(pass.program));
+}
+
+std::shared_ptr<const Lowered> lower(const Graph& graph, const Arrays& arrays) {
+  auto& cache = Cache<Lowered, kMostEntries, kMostBytes>::instance();
+  const Key key(graph, arrays);
+  if (auto known = cache.find(key.bytes())) return known;
+  auto fresh = std::make_shared<const Lowered>(graph, arrays);
+  const std::size_t bytes = key.bytes().size() + size_in_bytes(*fresh);
+  return cache.add(std::string(key.bytes()), std::move(fresh), bytes);
+}
+
+}  // namespace lastbit
