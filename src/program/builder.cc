@@ -8,9 +8,7 @@ namespace {
 
 // The next dtype on the way from one to another, since 16-bit floats have few casts of their own.
 DType cast_step(DType from, DType to) {
-  if (is_half(from)) return DType::float32;
-  if (is_half(to) && !is_float(from)) return size_of(from) <= 2 ? DType::float32 : DType::float64;
-  return to;
+  return is_half(from) || (is_half(to) && size_of(from) <= 2) ? DType::float32 : to;
 }
 
 }  // namespace
@@ -76,25 +74,9 @@ NodeId Builder::inside_unit_interval(NodeId x, DType half) {
   return bounded(Op::fmax, bounded(Op::fmin, x, 1 - 0x1p-11F), 0x1p-24F);
 }
 
-// A float64 on the same side of every float32 as the 64-bit integer x: the nearest float32, moved
-// one step of float64 towards x. Rounding x to float64 could land on a tie of bfloat16.
-NodeId Builder::beside_nearest_single(NodeId x) {
-  using enum DType;
-  const DType dtype = nodes[x].dtype;
-  const NodeId single = cast(x, float32);
-  const NodeId rest = add(Kind::apply, dtype, {x, cast(single, dtype)}, Op::sub);
-  const NodeId nearest = cast(single, float64);
-  const NodeId size = add(Kind::apply, float64, {nearest}, Op::abs);
-  const NodeId far =
-      add(Kind::apply, float64, {cast(cast(rest, int64), float64), size, nearest}, Op::fma);
-  return add(Kind::apply, float64, {nearest, far}, Op::nextafter);
-}
-
 NodeId Builder::cast(NodeId from, DType dtype) {
   const DType source = nodes[from].dtype;
   if (source == dtype) return from;
-  if (dtype == DType::bfloat16 && !is_float(source) && size_of(source) == 8)
-    return cast(beside_nearest_single(from), dtype);
   if (const DType step = cast_step(source, dtype); step != dtype)
     return cast(cast(from, step), dtype);
   if (is_half(dtype)) {

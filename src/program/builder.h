@@ -34,7 +34,6 @@ struct Builder {
   NodeId argument(const Operation& row, const Signature& signature, const Value& value, int k);
   bool is_widened(NodeId id, DType half) const;
   bool is_uniform_draw(NodeId id, DType half) const;
-  NodeId beside_nearest_single(NodeId x);
   NodeId inside_unit_interval(NodeId x, DType half);
   bool narrow_in_one_step(Node& node, DType half) const;
   NodeId compare_signs(Op op, NodeId unsigned_result, std::span<const Value> arguments);

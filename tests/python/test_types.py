@@ -139,11 +139,12 @@ def test_casts(source, device, rng):
         values = np.concatenate([values, limits.ravel().astype(source)])
     elif source.itemsize > 2:  # just past a tie of bfloat16, and of float32
         ties = (
-            [2**30 + 2**22, 2**30 + 2**6]
+            [2**24 + 2**16, 2**24 + 3 * 2**16, 2**30 + 2**22, 2**30 + 2**6]
             if source.itemsize == 4
             else [2**52 + 2**44, 2**62 + 2**54, 2**62 + 3 * 2**54 - 2, 2**62 + 2**38]
         )
-        values = np.append(values, np.array(ties, source) + 1)
+        near = (np.array(ties, np.int64)[:, None] + [-1, 0, 1]).ravel()
+        values = np.concatenate([values, near.astype(source), (-near).astype(source)])
     for target in DTYPES:
         result = lb.astype(device.put(values), target.name)
         assert_same(device.get(result), cast_reference(values, target), target)
