@@ -1,10 +1,9 @@
 #include "cpu/backend.h"
 
 #include <algorithm>
-#include <array>
-#include <cstring>
 
 #include "cpu/elementwise.h"
+#include "cpu/one_step.h"
 #include "cpu/sums.h"
 #include "cpu/threads.h"
 
@@ -29,6 +28,15 @@ bool pays_to_stream(const Schedule& schedule, const Plan& plan) {
     return plan.size() * output.size >= kStreamedBytes &&
            std::ranges::find(inputs, output.data, &Plan::Operand::data) == inputs.end();
   });
+}
+
+// Whether the view is `size` elements in row-major order, `step` apart.
+bool lies_in_one_row(const View& view, i64 step, i64 size) {
+  i64 count = 1;
+  for (int axis = view.shape.size(); axis-- > 0; count *= view.shape[axis]) {
+    if (view.shape[axis] != 1 && view.strides[axis] != count * step) return false;
+  }
+  return count == size;
 }
 
 }  // namespace
@@ -60,44 +68,18 @@ bool Executable::run_if_trivial(std::span<const View* const> views, i64 size,
   const double each = kPerInstruction * schedule.cost +
                       kPerByte * schedule.widest * static_cast<double>(views.size());
   if (!schedule.is_one_step || each * static_cast<double>(size) >= kShortNanoseconds) return false;
-  for (const View* view : views) {
-    const bool is_aligned = (reinterpret_cast<u64>(view->data) & (size_of(view->dtype) - 1)) == 0;
-    if (view->size() != size || !view->is_row_major() || !is_aligned) return false;
-  }
-
-  // NOLINTBEGIN(cppcoreguidelines-pro-type-member-init): written before they are read
-  struct alignas(64) Group {
-    char bytes[kGroup * 8];
-  };
-  std::array<Group, kMaxArguments + 1> groups;
-  std::array<Stream, kMaxArguments> in;
-  // NOLINTEND(cppcoreguidelines-pro-type-member-init)
-  const Schedule::Step& step = schedule.steps[0];
-  const auto input_count = static_cast<int>(schedule.inputs.size());
-  for (int k = 0; k < step.arity; ++k) {
-    const int value = step.arguments[k];
-    if (value < input_count) {
-      in[k] = {static_cast<char*>(views[value]->data), schedule.inputs[value].size};
-    } else if (const int number = value - input_count; number < std::ssize(schedule.number_sizes)) {
-      fill_group(groups[k].bytes, &numbers[number], schedule.number_sizes[number]);
-      in[k] = {groups[k].bytes, 0};
-    } else {
-      in[k] = schedule.tables[0].stream;
+  OneStep::Operands operands;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  for (int k = 0; k < std::ssize(views); ++k) {
+    const View& view = *views[k];
+    const bool is_index = k < std::ssize(schedule.inputs) && schedule.inputs[k].is_index;
+    const i64 step = is_index ? kCounting : size_of(view.dtype);
+    if (!lies_in_one_row(view, step, size) ||
+        !OneStep::takes(schedule, k, step, reinterpret_cast<u64>(view.data))) {
+      return false;
     }
+    operands[k] = {static_cast<char*>(view.data), step, 0};
   }
-  char* const out = static_cast<char*>(views.back()->data);
-  const i64 tail = size % kGroup;
-  const i64 body = size - tail;
-  if (body != 0) step.kernel(out, in.data(), body);
-  if (tail == 0) return true;
-  for (int k = 0; k < step.arity; ++k) {
-    if (in[k].step == 0) continue;
-    const char* const from = in[k].data + body * in[k].step;
-    fill_group(groups[k].bytes, from, static_cast<int>(in[k].step));
-    in[k].data = static_cast<char*>(std::memcpy(groups[k].bytes, from, tail * in[k].step));
-  }
-  step.kernel(groups.back().bytes, in.data(), tail);
-  std::memcpy(out + body * step.size, groups.back().bytes, tail * step.size);
+  OneStep(schedule, numbers).run(operands, size, 1);
   return true;
 }
 

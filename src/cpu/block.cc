@@ -16,8 +16,6 @@ constexpr i64 kGroupBytes = kGroup * 8;
 // Fewer bytes than this are likely in the cache already, where prefetching only costs.
 constexpr i64 kPrefetchFrom = 12 << 20;
 
-constexpr i64 round_up(i64 count, i64 unit) { return (count + unit - 1) / unit * unit; }
-
 char* thread_memory(i64 bytes) {
   struct alignas(kLine) Line {
     char bytes[kLine];
@@ -35,33 +33,17 @@ char* thread_memory(i64 bytes) {
 
 }  // namespace
 
-void fill_group(char* to, const void* element, int size) {
-  constexpr std::array<u64, 4> kRepeat = {0x0101010101010101, 0x0001000100010001,
-                                          0x0000000100000001, 1};
-  const auto fill = [&]<class Word>(Word word) {
-    std::memcpy(&word, element, sizeof word);
-    const u64 repeated = word * kRepeat[std::countr_zero(sizeof word)];
-    for (std::size_t k = 0; k < kGroup * sizeof word; k += 8) std::memcpy(to + k, &repeated, 8);
-  };
-  switch (size) {
-    case 1:
-      return fill(u8{});
-    case 2:
-      return fill(u16{});
-    case 4:
-      return fill(u32{});
-    default:
-      return fill(u64{});
-  }
-}
-
-void pad_group(char* data, i64 count, int size) {
-  if (count % kGroup != 0) fill_group(data + count * size, data + (count - 1) * size, size);
-}
-
 i64 block_capacity(const Schedule& schedule, i64 wanted) {
   const i64 fits = kMostBufferBytes / (i64{schedule.buffer_count} * schedule.widest);
   return std::max(kGroup, static_cast<i64>(std::bit_floor<u64>(std::min(wanted, fits))));
+}
+
+Piece piece_at(const Plan& plan, i64 first, i64 most) {
+  const i64 width = plan.extent(0);
+  const i64 height = plan.extent(1);
+  const i64 column = first % width;
+  if (column != 0 || most <= width) return {first, std::min(most, width - column), 1};
+  return {first, width, std::min(most / width, height - first / width % height)};
 }
 
 Block::Block(const Job& job, i64 capacity, i64 spare_bytes)
@@ -102,27 +84,6 @@ Block::Block(const Job& job, i64 capacity, i64 spare_bytes)
   for (const Schedule::Table& table : schedule.tables) values_[table.value] = table.stream;
 }
 
-void Block::seek(i64 first) {
-  const Plan& plan = job_.plan;
-  const auto count = static_cast<int>(plan.operands().size());
-  for (int k = 0; k < count; ++k) at_[k] = plan.operands()[k].data;
-  for (int dim = 0; first != 0; ++dim) {
-    const i64 outer = first < plan.extent(dim) ? 0 : first / plan.extent(dim);
-    const i64 index = first - outer * plan.extent(dim);
-    for (int k = 0; k < count; ++k) at_[k] = advanced(at_[k], index * plan.stride(k, dim));
-    first = outer;
-  }
-}
-
-// The largest rectangle that continues the Plan's order from `first`.
-Piece Block::piece_at(i64 first, i64 most) const {
-  const i64 width = job_.plan.extent(0);
-  const i64 height = job_.plan.extent(1);
-  const i64 column = first % width;
-  if (column != 0 || most <= width) return {first, std::min(most, width - column), 1};
-  return {first, width, std::min(most / width, height - first / width % height)};
-}
-
 bool Block::is_dense(int operand, const Piece& piece) const {
   const i64 size = job_.plan.operands()[operand].size;
   const Grid cells = grid(operand);
@@ -138,21 +99,6 @@ bool Block::is_read_after(int output) const {
     if (at_[k] == address && job_.schedule.inputs[k].last_step > step) return true;
   }
   return false;
-}
-
-bool Block::needs_no_buffer() const {
-  const Plan& plan = job_.plan;
-  if (job_.schedule.is_plain_copy) return true;
-  if (job_.schedule.steps.size() > 1 || job_.streams) return false;
-  for (int k = 0; k < std::ssize(plan.operands()); ++k) {
-    const auto [data, size] = plan.operands()[k];
-    if (k < input_count_ && job_.schedule.inputs[k].is_index) return false;
-    auto addresses = reinterpret_cast<u64>(data);
-    for (int dim = 1; dim < plan.rank(); ++dim) addresses |= plan.stride(k, dim);
-    const bool is_constant = plan.stride(k, 0) == 0 && k < input_count_;
-    if (!is_constant && (plan.stride(k, 0) != size || (addresses & (size - 1)) != 0)) return false;
-  }
-  return true;
 }
 
 void Block::gather(int input, const Piece& piece, i64 offset) {
@@ -189,6 +135,9 @@ void Block::bind_input(int input, const Piece& piece, const Piece& unit) {
     fill_group(buffer(input), cells.data, kind.size);
     loaded.rows = 0;
     values_[input] = {buffer(input), 0};
+  } else if (kind.only_for_draws && cells.along == kCounting &&
+             (unit.rows == 1 || cells.across == unit.columns)) {
+    values_[input] = {cells.data, kCounting};
   } else if (!kind.is_index && unit.size() % kGroup == 0 && is_dense(input, unit)) {
     values_[input] = {cells.data, kind.size};
   } else {
@@ -218,7 +167,7 @@ void Block::next_row() {
   for (int k = 0; k < input_count_; ++k) {
     if (job_.schedule.inputs[k].size == 0 || row_steps_[k] == 0) continue;
     if (values_[k].step != 0) {
-      values_[k].data += row_steps_[k];
+      values_[k].data = advanced(values_[k].data, row_steps_[k]);
     } else {
       fill_group(buffer(k), at_[k] += row_steps_[k], job_.schedule.inputs[k].size);
     }
@@ -230,7 +179,7 @@ void Block::next_row() {
 void Block::run(const Piece& piece) {
   const Schedule& schedule = job_.schedule;
   const Plan& plan = job_.plan;
-  seek(piece.first);
+  job_.plan.seek(piece.first, at_);
   if (schedule.is_plain_copy) {
     schedule.target.movers->move[std::countr_zero<u32>(schedule.widest)](
         grid(plan.input_count()), grid(0), piece.columns, piece.rows);
@@ -287,14 +236,14 @@ i64 Block::prefetch_distance(const Piece& piece) const {
 }
 
 void Block::run_range(i64 first, i64 count) {
-  if (const Piece piece = piece_at(first, count); piece.size() == count) {
+  if (const Piece piece = piece_at(job_.plan, first, count); piece.size() == count) {
     run(piece);
     return;
   }
   const auto each_piece = [&](auto visit) {
     for (i64 done = 0; done < count;) {
-      const Piece piece = piece_at(first + done, count - done);
-      seek(piece.first);
+      const Piece piece = piece_at(job_.plan, first + done, count - done);
+      job_.plan.seek(piece.first, at_);
       visit(piece, done);
       done += piece.size();
     }

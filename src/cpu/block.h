@@ -3,12 +3,11 @@
 
 #include <span>
 
+#include "cpu/groups.h"
 #include "cpu/schedule.h"
 #include "layout/plan.h"
 
 namespace lastbit::cpu {
-
-inline constexpr i64 kLine = 64;  // bytes in a cache line
 
 struct Job {
   const Schedule& schedule;
@@ -16,13 +15,6 @@ struct Job {
   std::span<const u64> numbers;
   bool streams = false;  // whether outputs pass the cache by
 };
-
-constexpr i64 pieces_of(i64 total, i64 each) { return (total + each - 1) / each; }
-
-// Writes a group of copies of one element.
-void fill_group(char* to, const void* element, int size);
-// Lanes past the end repeat the last element: stale values could send a vector down a rare path.
-void pad_group(char* data, i64 count, int size);
 
 // The most elements in a block, a power of two: about `wanted`, if the buffers then fit.
 i64 block_capacity(const Schedule& schedule, i64 wanted);
@@ -36,6 +28,9 @@ struct Piece {
   i64 size() const { return columns * rows; }
 };
 
+// The largest rectangle of at most `most` elements that continues the Plan's order from `first`.
+Piece piece_at(const Plan& plan, i64 first, i64 most);
+
 // At most one per thread at a time, since the buffers are the thread's own.
 class Block {
  public:
@@ -44,15 +39,13 @@ class Block {
   Block(const Job& job, i64 capacity, i64 spare_bytes = 0);
 
   // Operands that lie dense over the piece are used in place, if its size is whole groups. So are
-  // those that lie dense along rows of kDirectRow elements or more, if a row is whole groups. A
-  // piece may exceed the capacity if `needs_no_buffer`.
+  // those that lie dense along rows of kDirectRow elements or more, if a row is whole groups.
   void run(const Piece& piece);
   // `times` pieces of whole groups, one after the other along a row.
   void run_along(const Piece& piece, i64 times);
   // `count` consecutive elements in the Plan's order, across rows and outer dimensions.
   void run_range(i64 first, i64 count);
 
-  bool needs_no_buffer() const;
   // The block's terms of a summed output.
   const char* terms(int output) const { return values_[job_.schedule.outputs[output].value].data; }
   char* spare() const { return spare_; }
@@ -66,8 +59,6 @@ class Block {
     i64 rows;
   };
 
-  void seek(i64 first);
-  Piece piece_at(i64 first, i64 most) const;
   Grid grid(int operand) const {
     return {at_[operand], job_.plan.stride(operand, 0), job_.plan.stride(operand, 1)};
   }

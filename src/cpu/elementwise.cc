@@ -1,8 +1,11 @@
 #include "cpu/elementwise.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <numeric>
+
+#include "cpu/one_step.h"
 
 namespace lastbit::cpu {
 namespace {
@@ -12,16 +15,59 @@ constexpr i64 kBlockBytes = 4096;  // per buffer, so that a step's operands are 
 constexpr i64 kFarBlockBytes = 1024;
 constexpr i64 kFarBytes = 4 << 20;
 constexpr i64 kBandBytes = 16384;
-constexpr i64 kTileBytes = 65536;
-constexpr i64 kTileRowBytes = 1024;
+constexpr i64 kTileBytes = 128 << 10;
+constexpr i64 kNearBytes = 256 << 10;  // per operand, which L2 holds
 constexpr i64 kShortRow = 128;  // under this, copying rows costs less than taking them one by one
 constexpr i64 kLongRow = 1024;  // from this on, a row's tail is not worth sharing with others
+
+i64 row_capacity(const Job& job) {
+  const Schedule& schedule = job.schedule;
+  const bool is_far = job.plan.size() * schedule.widest >= kFarBytes && schedule.steps.size() <= 2;
+  return block_capacity(schedule, (is_far ? kFarBlockBytes : kBlockBytes) / schedule.widest);
+}
 
 // The elements from `first` to where the first output meets a cache line.
 i64 distance_to_line(const Plan& plan, i64 first) {
   const auto [data, size] = plan.operands()[plan.input_count()];
   if (plan.extent(1) != 1 || plan.stride(plan.input_count(), 0) != size) return 0;
-  return static_cast<i64>(-reinterpret_cast<u64>(advanced(data, first * size)) % kLine) / size;
+  return elements_to_line(advanced(data, first * size), size);
+}
+
+// A row's last group is computed whole, and that waste must cost less than gathering the row would.
+bool suits_one_step(const Job& job) {
+  const Plan& plan = job.plan;
+  const i64 width = plan.extent(0);
+  if (!job.schedule.is_one_step || job.streams) return false;
+  if (plan.extent(1) != 1 &&
+      (width < Block::kDirectRow ||
+       (round_up(width, kGroup) - width) * job.schedule.cost > width * kCheap)) {
+    return false;
+  }
+  for (int k = 0; k < std::ssize(plan.operands()); ++k) {
+    auto addresses = reinterpret_cast<u64>(plan.operands()[k].data);
+    for (int dim = 1; dim < plan.rank(); ++dim) addresses |= plan.stride(k, dim);
+    if (!OneStep::takes(job.schedule, k, plan.stride(k, 0), addresses)) return false;
+  }
+  return true;
+}
+
+void run_one_step(const Job& job, const Crew& crew) {
+  const Plan& plan = job.plan;
+  const auto operand_count = static_cast<int>(plan.operands().size());
+  crew.share(pieces_of(plan.size(), kGroup), [&](i64 begin, i64 end) {
+    OneStep step(job.schedule, job.numbers);
+    std::array<char*, kMaxArguments + 1> corner{};
+    OneStep::Operands grids{};
+    const i64 last = std::min(end * kGroup, plan.size());
+    for (i64 first = begin * kGroup; first < last;) {
+      const Piece piece = piece_at(plan, first, last - first);
+      plan.seek(first, corner.data());
+      for (int k = 0; k < operand_count; ++k)
+        grids[k] = {corner[k], plan.stride(k, 0), plan.stride(k, 1)};
+      step.run(grids, piece.columns, piece.rows);
+      first += piece.size();
+    }
+  });
 }
 
 // Threads share groups of elements, wherever the rows end.
@@ -29,12 +75,10 @@ void run_rows(const Job& job, const Crew& crew) {
   const Plan& plan = job.plan;
   const Schedule& schedule = job.schedule;
   const i64 width = plan.extent(0);
-  const bool is_far = plan.size() * schedule.widest >= kFarBytes && schedule.steps.size() <= 2;
-  const i64 capacity =
-      block_capacity(schedule, (is_far ? kFarBlockBytes : kBlockBytes) / schedule.widest);
+  const i64 capacity = row_capacity(job);
   crew.share(pieces_of(plan.size(), kGroup), [&](i64 begin, i64 end) {
     Block block(job, capacity);
-    const i64 most = block.needs_no_buffer() ? width : capacity;
+    const i64 most = schedule.is_plain_copy ? width : capacity;
     const i64 last = std::min(end * kGroup, plan.size());
     i64 first = begin * kGroup;
     if (const i64 head = std::min(distance_to_line(plan, first), capacity);
@@ -62,7 +106,7 @@ void run_rows(const Job& job, const Crew& crew) {
 // Many whole rows to a block: if it can be, so many that it is whole groups too.
 void run_short_rows(const Job& job, const Crew& crew) {
   const i64 width = job.plan.extent(0);
-  const i64 capacity = block_capacity(job.schedule, kBlockBytes / job.schedule.widest);
+  const i64 capacity = row_capacity(job);
   const i64 both = std::lcm(width, kGroup);
   const i64 unit = both <= capacity ? both : std::min(width, capacity);
   const i64 length = capacity / unit * unit;
@@ -73,18 +117,18 @@ void run_short_rows(const Job& job, const Crew& crew) {
   });
 }
 
-// Rectangles of about `bytes` per operand, no wider than `widest_row` unless there are few rows.
+// Rectangles of about `bytes` per operand, with at least `least_rows` rows where they fit.
 // The columns past a tile's last whole group run apart, so that the rest can run row by row.
-void run_tiles(const Job& job, const Crew& crew, i64 bytes, i64 widest_row) {
+void run_tiles(const Job& job, const Crew& crew, i64 bytes, i64 least_rows) {
   const Plan& plan = job.plan;
   const i64 width = plan.extent(0);
   const i64 height = plan.extent(1);
-  const i64 capacity = block_capacity(
-      job.schedule, (width < Block::kDirectRow ? kBlockBytes : bytes) / job.schedule.widest);
-  const i64 filling = std::min(kLongRow, capacity / std::min(height, capacity) / kGroup * kGroup);
-  const i64 columns = std::min({width, capacity, std::max(widest_row, filling)});
+  const i64 capacity = block_capacity(job.schedule, bytes / job.schedule.widest);
+  const i64 filling = capacity / std::min(height, least_rows) / kGroup * kGroup;
+  const i64 columns = std::min({width, kLongRow, std::max(kGroup, filling)});
   const i64 fit = capacity / columns;
-  const i64 rows = std::min(height, fit > kGroup ? fit / kGroup * kGroup : fit);
+  const i64 unit = fit > kGroup ? kGroup : std::min(fit, kGroup / std::gcd(columns, kGroup));
+  const i64 rows = std::min(height, fit / unit * unit);
   const i64 across = pieces_of(width, columns);
   const i64 down = pieces_of(height, rows);
   const i64 planes = plan.size() / (width * height);
@@ -107,6 +151,17 @@ void run_tiles(const Job& job, const Crew& crew, i64 bytes, i64 widest_row) {
   });
 }
 
+// Neighbouring positions share a block of Philox, which saves more than a transposition costs.
+bool counts_down_columns(const Job& job) {
+  for (int k = 0; k < std::ssize(job.schedule.inputs); ++k) {
+    if (job.schedule.inputs[k].only_for_draws) {
+      return job.plan.stride(k, 1) == kCounting && job.plan.stride(k, 0) > kCounting &&
+             job.plan.extent(1) >= Block::kDirectRow;
+    }
+  }
+  return false;
+}
+
 int longest_outer_dimension(const Plan& plan) {
   int longest = 1;
   for (int dim = 2; dim < plan.rank(); ++dim)
@@ -119,15 +174,21 @@ int longest_outer_dimension(const Plan& plan) {
 void run_elementwise(const Job& job, const Crew& crew) {
   const Plan& plan = job.plan;
   const i64 width = plan.extent(0);
-  if (width * plan.extent(1) < kShortRow && longest_outer_dimension(plan) != 1) {
-    const Plan turned(plan, longest_outer_dimension(plan));
-    run_tiles({job.schedule, turned, job.numbers}, crew, kBlockBytes, width);
+  if (suits_one_step(job)) {
+    run_one_step(job, crew);
+  } else if (counts_down_columns(job)) {
+    run_tiles({job.schedule, Plan(plan, 1, 0), job.numbers}, crew, kTileBytes, kGroup);
+  } else if (width * plan.extent(1) < kShortRow && longest_outer_dimension(plan) != 1) {
+    const Plan turned(plan, longest_outer_dimension(plan), 1);
+    run_tiles({job.schedule, turned, job.numbers}, crew, kBlockBytes, 1);
   } else if (plan.is_transposed()) {
-    run_tiles(job, crew, kTileBytes, kTileRowBytes / job.schedule.widest);
+    // Narrow tiles are gathered whole, best into L1; but far operands need long runs.
+    const bool is_near = plan.size() * job.schedule.widest <= kNearBytes;
+    run_tiles(job, crew, width < Block::kDirectRow && is_near ? kBlockBytes : kTileBytes, kGroup);
   } else if (width >= kLongRow || plan.extent(1) == 1) {
     run_rows(job, crew);
   } else if (width >= kShortRow) {
-    run_tiles(job, crew, kBandBytes, width);
+    run_tiles(job, crew, kBandBytes, 1);
   } else {
     run_short_rows(job, crew);
   }

@@ -16,6 +16,9 @@ struct Stream {
   i64 step;  // bytes per element
 };
 
+// The step of a draw's positions when they count up. `data` is then the first one, not an address.
+inline constexpr i64 kCounting = 1;
+
 // out may be one of the inputs, but not overlap one in any other way.
 using Kernel = void (*)(char* out, const Stream* in, i64 count);
 

@@ -8,6 +8,18 @@
 #include "cpu/packing.h"
 
 namespace lastbit::cpu {
+namespace {
+
+bool only_draws_read(const Program& program, NodeId positions) {
+  const auto reads_otherwise = [&](const Node& node) {
+    const bool draws = node.kind == Kind::apply && is_draw(operation(node.op));
+    return std::ranges::count(node.arguments().subspan(draws ? 1 : 0), positions) != 0;
+  };
+  return std::ranges::none_of(program.nodes, reads_otherwise) &&
+         std::ranges::count(program.outputs, positions, &Output::node) == 0;
+}
+
+}  // namespace
 
 Schedule::Schedule(const Program& given)
     : inputs(given.input_count()), number_sizes(given.number_count()), cost(given.cost()) {
@@ -28,7 +40,10 @@ Schedule::Schedule(const Program& given)
       number_sizes[slot] = size;
       values.push_back(first_number + slot);
     } else if (node.arity == 0) {
-      inputs[slot] = {.size = size, .is_index = node.kind == Kind::index};
+      const auto id = static_cast<NodeId>(values.size());
+      inputs[slot] = {.size = size,
+                      .is_index = node.kind == Kind::index,
+                      .only_for_draws = node.kind == Kind::index && only_draws_read(program, id)};
       values.push_back(slot);
     } else if (chain.is_absorbed) {
       values.push_back(kNone);
@@ -68,7 +83,10 @@ Schedule::Schedule(const Program& given)
   }
   assign_buffers();
   is_one_step = steps.size() == 1 && outputs.size() == 1 && !outputs[0].summed &&
-                std::ranges::none_of(inputs, &Input::is_index);
+                inputs.size() <= kMaxArguments &&
+                std::ranges::all_of(inputs, [](const Input& input) {
+                  return input.only_for_draws == input.is_index;
+                });
 }
 
 void Schedule::add_step(const Program& program, const Node& node, const Chain& chain,

@@ -28,7 +28,8 @@ struct Schedule {
   struct Input {
     int size = 0;  // 0 if the Program does not read it
     bool is_index = false;
-    bool is_summed = false;  // as it is, so one group cannot stand for a block of it
+    bool only_for_draws = false;  // as their positions, which may be kCounting
+    bool is_summed = false;       // as it is, so one group cannot stand for a block of it
     int last_step = kNone;
   };
   struct Table {
@@ -56,7 +57,7 @@ struct Schedule {
   int widest = 1;  // bytes per element of a buffer
   int cost = 0;
   bool is_plain_copy = false;
-  bool is_one_step = false;  // from arrays and numbers to one output, with no sum
+  bool is_one_step = false;  // which OneStep can run
 
  private:
   void add_step(const Program& program, const Node& node, const Chain& chain,

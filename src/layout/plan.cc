@@ -63,13 +63,13 @@ Plan::Plan(const Dims& shape, std::span<const View* const> views, int input_coun
 }
 
 // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): inline_storage_ is raw memory
-Plan::Plan(const Plan& other, int second)
+Plan::Plan(const Plan& other, int dim, int place)
     : operands_(other.operands_, &storage_),
       strides_(other.strides_, &storage_),
       extents_(other.extents_),
       size_(other.size_),
       input_count_(other.input_count_) {
-  bring_second(second);
+  bring(dim, place);
 }
 
 // Appends at least one dimension, merging an axis into the last where every operand allows it.
@@ -118,14 +118,25 @@ void Plan::bring_tile_dimension_second() {
     }
     if (closest == 0) continue;
     transposed_ = true;
-    bring_second(closest);
+    bring(closest, 1);
   }
 }
 
-void Plan::bring_second(int dim) {
+void Plan::bring(int dim, int place) {
   const auto row = [&](int k) { return strides_.begin() + k * std::ssize(operands_); };
-  std::rotate(extents_.begin() + 1, extents_.begin() + dim, extents_.begin() + dim + 1);
-  std::rotate(row(1), row(dim), row(dim + 1));
+  std::rotate(extents_.begin() + place, extents_.begin() + dim, extents_.begin() + dim + 1);
+  std::rotate(row(place), row(dim), row(dim + 1));
+}
+
+void Plan::seek(i64 first, char** addresses) const {
+  const auto count = static_cast<int>(operands_.size());
+  for (int k = 0; k < count; ++k) addresses[k] = operands_[k].data;
+  for (int dim = 0; first != 0; ++dim) {
+    const i64 outer = first < extent(dim) ? 0 : first / extent(dim);
+    const i64 index = first - outer * extent(dim);
+    for (int k = 0; k < count; ++k) addresses[k] = advanced(addresses[k], index * stride(k, dim));
+    first = outer;
+  }
 }
 
 bool Plan::is_transposed(int operand) const {

@@ -36,8 +36,8 @@ class Plan {
   // `has_sum` may be set with no summed axis, for sums of one term.
   Plan(const Dims& shape, std::span<const View* const> views, int input_count, bool has_sum = false,
        u64 summed = kNoSum);
-  // The same walk, but with dimension `second` moved to second place.
-  Plan(const Plan& other, int second);
+  // The same walk, but with dimension `dim` moved inwards to `place`.
+  Plan(const Plan& other, int dim, int place);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
   ~Plan() = default;
@@ -48,6 +48,8 @@ class Plan {
   std::span<const Operand> operands() const { return operands_; }
   int input_count() const { return input_count_; }
   i64 stride(int operand, int dim) const { return strides_[dim * operands_.size() + operand]; }
+  // Writes each operand's address at element `first` in the Plan's order.
+  void seek(i64 first, char** addresses) const;
 
   // Whether an operand lies closer along dimension 1 than along 0, so that tiles pay.
   bool is_transposed(int operand) const;
@@ -64,7 +66,7 @@ class Plan {
                     bool may_reverse);
   void append_unit();
   void bring_tile_dimension_second();
-  void bring_second(int dim);
+  void bring(int dim, int place);
 
   std::array<std::byte, 1024> inline_storage_;
   std::pmr::monotonic_buffer_resource storage_{inline_storage_.data(), inline_storage_.size()};

@@ -95,6 +95,16 @@ def test_every_length_and_misalignment(dtype, rng):
         assert not memory[1, 3 + n * dtype.itemsize :].any()
 
 
+@pytest.mark.parametrize("width", [33, 64, 95, 1024, 1055])
+def test_rows_that_end_inside_a_group_are_updated_once(width, rng):
+    for start in range(0, 17, 3):
+        whole = rng.random((3, width + 20), np.float32)
+        column, expected = whole[:, :1].copy(), whole.copy()
+        expected[:, start : start + width] += column
+        lb.add_(whole[:, start : start + width], column)
+        assert_same(whole, expected)
+
+
 def test_fields_of_packed_records():
     records = np.zeros(100, [("flag", "u1"), ("a", "f8"), ("b", "f4")])
     records["a"] = np.arange(100)

@@ -5,13 +5,20 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 
 #include "cpu/kernels/loops.h"
 #include "lastbit/math/random.h"
 
 namespace lastbit::cpu::LASTBIT_TARGET {
 
-inline constexpr i64 kLongestRun = 512;
+inline constexpr i64 kLongestRun = 2048;
+
+inline constexpr auto kCount = [] {
+  std::array<u64, kLongestRun> count{};
+  for (u64 k = 0; k < count.size(); ++k) count[k] = k;
+  return count;
+}();
 
 // Lanes for a block each. Two registers hide the latency of the products.
 using Counters = Floats<u64, 2>;
@@ -34,9 +41,25 @@ LASTBIT_FN V load_lanes(const u16* from) {
   return words;
 }
 
-LASTBIT_FN void store_interleaved(Counters a, Counters b, u64* to) {
-  for (int k = 0; k < Counters::kRegisters; ++k) {
-    StoreInterleaved2(a.r[k], b.r[k], Counters::D(), to + 2 * k * lanes::kRegisterLanes<u64>);
+// The order of the blocks in which store_blocks moves no word out of its 16 bytes.
+LASTBIT_FN Counters block_numbers() {
+  constexpr u64 kLanes = lanes::kRegisterLanes<u64>;
+  const Counters lane = Counters::load(kCount.data());
+  return (lane & ~(kLanes - 1)) + ((lane & (kLanes - 1)) >> 1) + (lane & 1) * (kLanes / 2);
+}
+
+LASTBIT_FN void store_blocks(const Counters (&x)[4], u32* to) {
+  namespace hn = lanes::hn;
+  const Counters::D d;
+  const hn::Repartition<u32, Counters::D> words;
+  auto* pairs = reinterpret_cast<u64*>(to);
+#pragma GCC unroll 2
+  for (int k = 0; k < Counters::kRegisters; ++k, pairs += 2 * hn::MaxLanes(d)) {
+    const auto word = [&](int j) { return hn::BitCast(words, x[j].r[k]); };
+    hn::StoreU(hn::InterleaveLower(d, ZipLower(d, word(0), word(1)), ZipLower(d, word(2), word(3))),
+               d, pairs);
+    hn::StoreU(hn::InterleaveLower(d, ZipUpper(d, word(0), word(1)), ZipUpper(d, word(2), word(3))),
+               d, pairs + hn::MaxLanes(d));
   }
 }
 
@@ -49,9 +72,10 @@ LASTBIT_FN V load_lanes(const T* from) {
   return value;
 }
 
-LASTBIT_FN void store_interleaved(Counters a, Counters b, u64* to) {
-  to[0] = a.v;
-  to[1] = b.v;
+LASTBIT_FN Counters block_numbers() { return 0; }
+
+LASTBIT_FN void store_blocks(const Counters (&x)[4], u32* to) {
+  for (int k = 0; k < 4; ++k) to[k] = static_cast<u32>(x[k].v);
 }
 
 #endif
@@ -60,28 +84,24 @@ LASTBIT_FN void store_interleaved(Counters a, Counters b, u64* to) {
 template <class P>
 class RunWords {
  public:
-  [[gnu::noinline, gnu::flatten]] void fill(const u64* positions, i64 count, u64 seed,
-                                            u64 sequence) {
-    // The first positions of the run give each lane its number.
-    const Counters first = positions[0];
-    Counters position = first + ((load_lanes<Counters>(positions) - first) << P::kPlaceBits);
-    skipped_ = static_cast<i64>(positions[0] % P::kPerBlock);
-    u64* to = pairs_;
-    for (i64 left = skipped_ + count; left > 0; left -= kStride, to += 2 * Counters::kLanes) {
-      const auto [x] = math::Positions<Counters>{position, seed, sequence}.block(P{});
-      store_interleaved((x[0] & 0xffffffff) | x[1] << 32, (x[2] & 0xffffffff) | x[3] << 32, to);
+  [[gnu::noinline, gnu::flatten]] void fill(u64 first, i64 count, u64 seed, u64 sequence) {
+    Counters position = (block_numbers() << P::kPlaceBits) + first;
+    skipped_ = static_cast<i64>(first % P::kPerBlock);
+    u32* to = blocks_;
+    for (i64 left = skipped_ + count; left > 0; left -= kStride, to += 4 * Counters::kLanes) {
+      store_blocks(math::Positions<Counters>{position, seed, sequence}.block(P{}).words, to);
       position = position + kStride;
     }
   }
 
   const typename P::Word* words() const {
-    return reinterpret_cast<const typename P::Word*>(pairs_) + skipped_;
+    return reinterpret_cast<const typename P::Word*>(blocks_) + skipped_;
   }
 
  private:
   static constexpr i64 kStride = i64{Counters::kLanes} * P::kPerBlock;
 
-  alignas(64) u64 pairs_[2 * (kLongestRun + kStride) / P::kPerBlock];
+  alignas(64) u32 blocks_[4 * (kLongestRun + P::kPerBlock + kStride) / P::kPerBlock];
   i64 skipped_;
 };
 
@@ -95,11 +115,12 @@ struct AnySource {
 
   template <class P>
   LASTBIT_FN V word(P plane) const {
-    return math::Positions<U>{load_lanes<U>(positions), seed, sequence}.word(plane);
+    return math::Positions<U>{load_lanes<U>(positions) + base, seed, sequence}.word(plane);
   }
   LASTBIT_FN AnySource alone() const { return *this; }
 
   const u64* positions;
+  u64 base;  // added to each
   u64 seed;
   u64 sequence;
 };
@@ -129,20 +150,24 @@ template <class V, class Out, class... P, class Draw>
   const u64 seed = *reinterpret_cast<const u64*>(in[1].data);
   const u64 sequence = *reinterpret_cast<const u64*>(in[2].data);
   count = (count + kGroup - 1) / kGroup * kGroup;
+  const bool is_counting = in[0].step == kCounting;
   RunPlanes<P...> planes;
   for (i64 done = 0; done < count;) {
-    const u64* const positions = reinterpret_cast<const u64*>(in[0].data) + done;
+    const u64* const positions =
+        is_counting ? kCount.data() : reinterpret_cast<const u64*>(in[0].data) + done;
+    const u64 base = is_counting ? reinterpret_cast<u64>(in[0].data) + done : 0;
     const i64 most = std::min(count - done, kLongestRun);
-    const bool is_long_run = counts_up(positions, most);
+    const bool is_long_run = is_counting || counts_up(positions, most);
     const i64 length = is_long_run ? most : kGroup;
     const auto each_vector = [&](auto source_of) {
       for (i64 k = 0; k < length; k += V::kLanes) {
-        const RunSource<V, RunPlanes<P...>> source{{positions + k, seed, sequence}, &planes, k};
+        const RunSource<V, RunPlanes<P...>> source{
+            {positions + k, base, seed, sequence}, &planes, k};
         store_floats(draw(source_of(source), done + k), reinterpret_cast<Out*>(out) + done + k);
       }
     };
     if (is_long_run || counts_up(positions, kGroup)) {
-      (static_cast<RunWords<P>&>(planes).fill(positions, length, seed, sequence), ...);
+      (static_cast<RunWords<P>&>(planes).fill(positions[0] + base, length, seed, sequence), ...);
       each_vector([](auto source) { return source; });
     } else {
       each_vector([](auto source) { return source.alone(); });
@@ -155,9 +180,9 @@ template <class Fn, class Out>
 void continuous_draws(char* out, const Stream* in, i64 count) {
   const auto draw = [](auto source, i64 /*k*/) { return Fn::apply(source); };
   if constexpr (sizeof(Out) == 4) {
-    each_draw<Floats<u32, 2>, Out, math::HighPlane>(out, in, count, draw);
+    each_draw<Floats<u32, 4>, Out, math::HighPlane>(out, in, count, draw);
   } else {
-    each_draw<Floats<u32, 1>, Out, math::HighPlane, math::LowPlane>(out, in, count, draw);
+    each_draw<Floats<u32, 2>, Out, math::HighPlane, math::LowPlane>(out, in, count, draw);
   }
 }
 

@@ -107,6 +107,8 @@ void move(const Grid& to, const Grid& from, i64 columns, i64 rows) {
     return Tiles::grid(to, from, columns, rows);
   }
 #endif
+  if (to.across == kSize && from.along == kSize && rows >= kShortRow && columns >= kShortRow)
+    return move<Word>(turned(to), turned(from), rows, columns);
   if (columns < kShortRow && rows > columns)
     return move<Word>(turned(to), turned(from), rows, columns);
   if (to.along == kSize) {
