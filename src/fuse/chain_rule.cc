@@ -17,14 +17,16 @@ ChainRule::ChainRule(Recording& recording, Graph& graph, std::span<const Expr> w
       first_(static_cast<NodeId>(graph.nodes.size())) {
   end_ = first_;
   for (const Expr& x : watched) first_ = std::min(first_, x.node);
-  std::vector<bool> depends(end_ - first_);
-  for (const Expr& x : watched) depends[x.node - first_] = true;
-  const auto is_dependent = [&](NodeId node) { return node >= first_ && depends[node - first_]; };
+  std::vector<u8> depends(end_ - first_);
+  for (const Expr& x : watched) depends[x.node - first_] = 1;
+  const auto is_dependent = [&](NodeId node) {
+    return node >= first_ && depends[node - first_] != 0;
+  };
   for (NodeId id = first_; id < end_; ++id) {
     const Node& node = graph.nodes[id];
     if (is_float(node.dtype) && node.kind != Kind::constant &&
         std::ranges::any_of(node.arguments(), is_dependent)) {
-      depends[id - first_] = true;
+      depends[id - first_] = 1;
     }
   }
   if (std::ranges::any_of(graph.stores, is_dependent, &Graph::Store::value)) {
@@ -34,12 +36,13 @@ ChainRule::ChainRule(Recording& recording, Graph& graph, std::span<const Expr> w
 
   active_.resize(depends.size());
   const auto activate = [&](NodeId node) {
-    if (is_dependent(node)) active_[node - first_] = true;
+    if (is_dependent(node)) active_[node - first_] = 1;
   };
   for (const Expr& output : outputs) activate(output.node);
   for (NodeId id = end_; id-- > first_;) {
     if (is_active(id)) std::ranges::for_each(graph.nodes[id].arguments(), activate);
   }
+  graph.partials.resize(end_);
   graph.numbers_are_literals = true;
 }
 
@@ -71,34 +74,45 @@ NodeId ChainRule::apply(Op op, std::initializer_list<NodeId> arguments) {
       graph_.add(Kind::apply, graph_.nodes[*std::rbegin(arguments)].dtype, arguments, op));
 }
 
-std::optional<NodeId> ChainRule::times_partial(NodeId factor, NodeId node, int k) {
+NodeId ChainRule::record_partial(NodeId node, int k) {
   const Node step = graph_.nodes[node];
   const DType dtype = widened(step.dtype);
   const auto wide = [&](NodeId id) {
-    const DType own = widened(graph_.nodes[id].dtype);
-    return Expr{&recording_, graph_.convert(id, own), own};
+    const DType own = graph_.nodes[id].dtype;
+    return Expr{&recording_, is_half(own) ? graph_.convert(id, widened(own)) : id, widened(own)};
   };
   std::array<Expr, kMaxArguments> arguments;
-  Node unrounded = step;
-  unrounded.dtype = dtype;
-  for (int a = 0; a < step.arity; ++a) unrounded.args[a] = (arguments[a] = wide(step.args[a])).node;
-  const Expr result = wide(is_half(step.dtype) ? graph_.settle(graph_.add(unrounded)) : node);
+  for (int a = 0; a < step.arity; ++a) arguments[a] = wide(step.args[a]);
+  if (is_half(step.dtype)) {
+    Node unrounded = step;
+    unrounded.dtype = dtype;
+    for (int a = 0; a < step.arity; ++a) unrounded.args[a] = arguments[a].node;
+    node = graph_.settle(graph_.add(unrounded));
+  }
 
   graph_.promotion = {.default_float = dtype, .default_integer = dtype};
-  const std::optional<Term> rule = partial_rule(step.op, k, arguments, result);
+  const std::optional<Term> rule = partial_rule(step.op, k, arguments, wide(node));
   if (!rule) refuse<TypeError>(operation(step.op).name, "this function cannot be differentiated");
   const Number* const number = std::get_if<Number>(&*rule);
-  const NodeId partial = number != nullptr
-                             ? graph_.settle(graph_.add_number(encode(*number, dtype, {}, {})))
-                             : std::get<Expr>(*rule).node;
+  return number != nullptr ? graph_.settle(graph_.add_number(encode(*number, dtype, {}, {})))
+                           : std::get<Expr>(*rule).node;
+}
 
-  const NodeId zero = graph_.literal(0, dtype);
-  const NodeId one = graph_.literal(1, dtype);
+const ChainRule::Units& ChainRule::units(DType dtype) {
+  std::optional<Units>& known = units_[dtype == DType::float64 ? 1 : 0];
+  if (!known)
+    known = {graph_.literal(0, dtype), graph_.literal(1, dtype), graph_.literal(-1, dtype)};
+  return *known;
+}
+
+std::optional<NodeId> ChainRule::times_partial(NodeId factor, NodeId node, int k) {
+  NodeId& partial = graph_.partials[node][k];
+  if (partial == 0) partial = record_partial(node, k);
+  const auto [zero, one, minus_one] = units(widened(graph_.nodes[node].dtype));
   if (partial == zero) return std::nullopt;
   if (partial == one || factor == one) return partial == one ? factor : partial;
-  if (partial == graph_.literal(-1, dtype)) return apply(Op::neg, {factor});
-  if (const Node choice = graph_.nodes[partial];
-      choice.kind == Kind::apply && choice.op == Op::where) {
+  if (partial == minus_one) return apply(Op::neg, {factor});
+  if (const Node& choice = graph_.nodes[partial]; choice.is(Op::where)) {
     if (choice.args[1] == one && choice.args[2] == zero)
       return apply(Op::where, {choice.args[0], factor, zero});
     if (choice.args[1] == zero && choice.args[2] == one)

@@ -1,6 +1,7 @@
 // What the forward and the reverse sweep share: which nodes matter, and one step of the chain rule.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 #include <vector>
@@ -24,7 +25,7 @@ class ChainRule {
   NodeId end() const { return end_; }
   // Whether one does.
   bool is_active(NodeId node) const {
-    return node >= first_ && node < end_ && active_[node - first_];
+    return node >= first_ && node < end_ && active_[node - first_] != 0;
   }
 
   // A seed for the derivative of `of`, to which it must broadcast.
@@ -36,6 +37,14 @@ class ChainRule {
   Expr like(std::optional<NodeId> derivative, const Expr& x);
 
  private:
+  struct Units {
+    NodeId zero;
+    NodeId one;
+    NodeId minus_one;
+  };
+
+  const Units& units(DType dtype);
+  NodeId record_partial(NodeId node, int k);
   NodeId apply(Op op, std::initializer_list<NodeId> arguments);
 
   Recording& recording_;
@@ -43,7 +52,8 @@ class ChainRule {
   Promotion promotion_;
   NodeId first_;
   NodeId end_ = 0;
-  std::vector<bool> active_;
+  std::vector<u8> active_;                     // bytes, since this runs at every call
+  std::array<std::optional<Units>, 2> units_;  // of float32 and float64
 };
 
 }  // namespace lastbit

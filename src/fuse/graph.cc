@@ -100,6 +100,25 @@ NodeId Graph::sum(NodeId x, u64 axes, const Dims& shape, bool keepdims) {
                       shapes.id_of(shape));
 }
 
+NodeId Graph::copy_of(const Graph& from, NodeId id, std::span<const NodeId> copies) {
+  Node node = from.nodes[id];
+  for (int k = 0; k < node.arity; ++k) node.args[k] = copies[node.args[k]];
+  const ShapeId shape = shapes.id_of(from.dims(id));
+  switch (node.kind) {
+    case Kind::number:
+      numbers.push_back(from.numbers[std::exchange(node.slot, numbers.size())]);
+      return add_shaped(node, shape);
+    case Kind::view:
+      return view(node.args[0], from.windows[node.slot]);
+    case Kind::index:
+    case Kind::embed:
+    case Kind::sum:
+      return add_windowed(node, from.windows[node.slot], shape);
+    default:
+      return add_shaped(node, shape);
+  }
+}
+
 int Graph::input_under(NodeId place) const {
   while (nodes[place].kind == Kind::view) place = nodes[place].args[0];
   return static_cast<int>(nodes[place].slot);

@@ -1,6 +1,8 @@
 // What a Recording holds: a Program's nodes with shapes, and steps on whole arrays among them.
 #pragma once
 
+#include <array>
+#include <span>
 #include <vector>
 
 #include "fuse/shapes.h"
@@ -58,6 +60,8 @@ struct Graph : Builder {
   // leading ones of them dropped, or with `keepdims` false all of them.
   NodeId sum(NodeId x, u64 axes, const Dims& shape, bool keepdims);
   int input_under(NodeId place) const;
+  // A node of another Graph that is no input or load. `copies` has those of its arguments.
+  NodeId copy_of(const Graph& from, NodeId id, std::span<const NodeId> copies);
 
   Promotion promotion;
   std::vector<Details> details;
@@ -67,6 +71,8 @@ struct Graph : Builder {
   std::vector<Store> stores;
   std::vector<Expr> results;  // rounded to their dtypes
   std::vector<Draw> draws;
+  // By each argument of a node, for later sweeps to use again; 0 until one has asked.
+  std::vector<std::array<NodeId, kMaxArguments>> partials;
   NodeId last_fresh_draw = 0;
   bool holds_fresh_seed = false;
   int operation_count = 0;

@@ -247,32 +247,15 @@ std::vector<Expr> Recording::replay(Recording& into, std::span<const Expr> input
           {copies[store->place], copies[store->value], static_cast<NodeId>(to.nodes.size())});
     }
   };
-  const auto copy_of = [&](Node node) {
-    for (int k = 0; k < node.arity; ++k) node.args[k] = copies[node.args[k]];
-    const ShapeId shape = to.shapes.id_of(from.dims(static_cast<NodeId>(copies.size())));
-    switch (node.kind) {
-      case Kind::input:
-        return to.convert(inputs[node.slot].node, node.dtype);
-      case Kind::number: {
-        const NodeId number = to.settle(to.add_number({node.dtype, from.numbers[node.slot]}));
-        to.details[number].shape = shape;  // in a batch it has one
-        return number;
-      }
-      case Kind::load:
-        return to.read(node.args[0]);
-      case Kind::view:
-        return to.view(node.args[0], from.windows[node.slot]);
-      case Kind::index:
-      case Kind::embed:
-      case Kind::sum:
-        return to.add_windowed(node, from.windows[node.slot], shape);
-      default:
-        return to.add_shaped(node, shape);
-    }
-  };
   for (const Node& node : from.nodes) {
     copy_stores();
-    copies.push_back(copy_of(node));
+    if (node.kind == Kind::input) {
+      copies.push_back(to.convert(inputs[node.slot].node, node.dtype));
+    } else if (node.kind == Kind::load) {
+      copies.push_back(to.read(copies[node.args[0]]));
+    } else {
+      copies.push_back(to.copy_of(from, static_cast<NodeId>(copies.size()), copies));
+    }
   }
   copy_stores();
 

@@ -43,20 +43,12 @@ NodeId copy_region(const Graph& from, NodeId last, Recording& into, Graph& to,
   std::vector<NodeId> copies(region.size());
   for (NodeId id = 0; id <= last; ++id) {
     if (!region[id]) continue;
-    Node node = from.nodes[id];
+    const Node& node = from.nodes[id];
     if (is_array(node)) {
       arrays.push_back(id);
       copies[id] = to.read(into.input(node.dtype, from.dims(id)).node);
-      continue;
-    }
-    for (NodeId& argument : std::span(node.args).first(node.arity)) argument = copies[argument];
-    const ShapeId shape = to.shapes.id_of(from.dims(id));
-    if (node.kind == Kind::number) {
-      copies[id] = to.settle(to.add_number({node.dtype, from.numbers[node.slot]}));
-    } else if (node.kind == Kind::index) {
-      copies[id] = to.add_windowed(node, from.windows[node.slot], shape);
     } else {
-      copies[id] = to.add_shaped(node, shape);
+      copies[id] = to.copy_of(from, id, copies);
     }
   }
   return copies[last];
