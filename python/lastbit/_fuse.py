@@ -48,10 +48,22 @@ class Fused:
             is_global = False
         if is_global and self.__module__ != "__main__":
             return name
-        if is_global and getattr(self.__wrapped__, "__qualname__", None) == name:
-            # pickle finds the plain function under this name; cloudpickle sends its code.
-            self.__wrapped__.__qualname__ += ".__wrapped__"
-        return Fused, (self.__wrapped__, self.__name__)
+        plain = self.__wrapped__
+        if is_global and isinstance(plain, types.FunctionType) and plain.__qualname__ == name:
+            return Fused, (self._findable, self.__name__)
+        return Fused, (plain, self.__name__)
+
+    @functools.cached_property
+    def _findable(self) -> Callable[..., Any]:
+        """A twin of the plain function that pickle finds by name; cloudpickle sends its code."""
+        plain = self.__wrapped__
+        twin = types.FunctionType(
+            plain.__code__, plain.__globals__, None, plain.__defaults__, plain.__closure__
+        )
+        twin.__kwdefaults__ = plain.__kwdefaults__
+        twin.__module__ = plain.__module__
+        twin.__qualname__ = f"{plain.__qualname__}._findable"
+        return twin
 
     def __repr__(self) -> str:
         return f"<fused function {self.__name__}>"

@@ -27,7 +27,7 @@ def _operators(name: str) -> tuple[Callable[..., Any], ...]:
         return _spellings.find(name)(x, y)
 
     def in_place(x: Any, y: Any) -> Any:
-        return _spellings.store(name, x, plain(x, y))
+        return plain(x, y) if _core.is_immutable(x) else _spellings.store(name, x, plain(x, y))
 
     return plain, lambda x, y: plain(y, x), in_place
 
@@ -102,11 +102,7 @@ class StandIn(_core.Value):
         return (self[k] for k in range(len(self)))
 
     def __getitem__(self, index: Any) -> Any:
-        entries = _entries(index)
-        part = _core.slice(self, entries)
-        # An element of a NumPy array is a scalar, which shares no memory with it.
-        is_element = ... not in entries and not _core.shape_of(part)
-        return lb.clone(part) if is_element and _core.current_adapter().library == "NumPy" else part
+        return _core.subscript(self, _entries(index))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         lb.copy(value, out=self if index is ... else _core.slice(self, _entries(index)))

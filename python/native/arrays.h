@@ -27,7 +27,7 @@ struct Adapter {
   const DLPackExchangeAPI* exchange = nullptr;
   std::optional<PyTorch> pytorch;
   int priority;
-  bool direct, accepts_numpy, strong_scalars;
+  bool direct, accepts_numpy, strong_scalars, has_scalars, is_immutable;
   mutable std::array<nb::object, kDTypeCount> dtypes;
 };
 

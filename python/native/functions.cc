@@ -135,8 +135,9 @@ nb::object record(Trace& trace, const Function& function, const Arguments& argum
   }
   const Expr x = trace.expr(request.operands[0], function.site(request.parameters[0]));
   const bool casts = request.form == Form::astype;
-  return trace.stand_in(
-      trace.recording->cast(x, casts ? to_dtype(arguments[1], function.site(1)) : x.dtype));
+  return trace.result(
+      trace.recording->cast(x, casts ? to_dtype(arguments[1], function.site(1)) : x.dtype),
+      std::span(request.operands).first(1));
 }
 
 nb::object hand_over(const Adapter& adapter, const Function& function, const Arguments& arguments,

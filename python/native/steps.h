@@ -2,6 +2,7 @@
 // python/lastbit/_core.pyi documents them.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -74,6 +75,19 @@ inline nb::object slice(nb::handle x, const nb::tuple& indices) {
   return subject.trace.stand_in(subject.trace.recording->slice(subject.value, entries));
 }
 
+// x[index]. An element of a NumPy array is a scalar, which shares no memory with it.
+inline nb::object subscript(nb::handle x, const nb::tuple& indices) {
+  nb::object part = slice(x, indices);
+  const Subject subject("indexing", part);
+  const auto is_ellipsis = [](nb::handle index) { return index.is(Py_Ellipsis); };
+  if (!subject.trace.gives_scalar(subject.value) ||
+      std::any_of(indices.begin(), indices.end(), is_ellipsis)) {
+    return part;
+  }
+  return subject.trace.result(subject.trace.recording->cast(subject.value, subject.value.dtype),
+                              {});
+}
+
 inline nb::object transpose(nb::handle x, nb::handle axes) {
   const Subject subject("transpose", x);
   subject.trace.elementwise = false;
@@ -83,9 +97,10 @@ inline nb::object transpose(nb::handle x, nb::handle axes) {
 inline nb::object sum(nb::handle x, nb::handle axes, bool keepdims, nb::handle dtype) {
   const Subject subject("sum", x);
   subject.trace.elementwise = false;
-  return subject.trace.stand_in(subject.trace.recording->sum(
+  const Expr total = subject.trace.recording->sum(
       subject.value, axes.is_none() ? std::nullopt : std::optional(to_dims(axes)), keepdims,
-      dtype.is_none() ? std::nullopt : std::optional(to_dtype(dtype, {"sum", "dtype"}))));
+      dtype.is_none() ? std::nullopt : std::optional(to_dtype(dtype, {"sum", "dtype"})));
+  return subject.trace.result(total, {});
 }
 
 inline nb::object broadcast(nb::handle x, nb::handle shape) {
@@ -173,8 +188,11 @@ inline void bind(nb::module_& module) {
   module.def("shape_of",
              [](nb::handle of) { return to_tuple(Subject("shape", of).value.shape()); });
   module.def("dtype_of", [](nb::handle of) { return to_str(Subject("dtype", of).value.dtype); });
+  module.def("is_immutable",
+             [](nb::handle of) { return Subject("an in-place step", of).trace.is_immutable(of); });
   module.def("assign", assign);
   module.def("slice", slice);
+  module.def("subscript", subscript);
   module.def("transpose", transpose);
   module.def("sum", sum, x, "axes"_a.none(), "keepdims"_a, "dtype"_a.none());
   module.def("broadcast", broadcast);

@@ -1,5 +1,6 @@
 #include "trace.h"
 
+#include <algorithm>
 #include <array>
 #include <string>
 
@@ -11,41 +12,12 @@ namespace {
 // NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): the GIL guards them
 thread_local Trace* current_trace = nullptr;
 u64 trace_count = 0;
-PyTypeObject* stand_in_type = nullptr;
 // NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
 
 [[noreturn]] void refuse_escaped(Site site) {
   throw TypeError(site +
                   "is a stand-in that escaped from its fused function, or from the thread that "
                   "runs it; return a value from that function to get an array");
-}
-
-nb::object record(Op op, std::initializer_list<nb::handle> arguments, nb::handle out = {}) {
-  if (current_trace == nullptr) refuse_escaped({operation(op).name, "an operand"});
-  return current_trace->apply(op, arguments, out);
-}
-
-template <Op kOp>
-PyObject* unary(PyObject* x) {
-  return guarded([&] { return record(kOp, {x}); });
-}
-
-template <Op kOp>
-PyObject* binary(PyObject* x, PyObject* y) {
-  return guarded([&] { return record(kOp, {x, y}); });
-}
-
-template <Op kOp>
-PyObject* in_place(PyObject* x, PyObject* y) {
-  return guarded([&] { return record(kOp, {x, y}, x); });
-}
-
-PyObject* compare(PyObject* x, PyObject* y, int relation) {
-  // In the order of Py_LT to Py_GE.
-  constexpr std::array kOps = {Op::less,      Op::less_equal, Op::equal,
-                               Op::not_equal, Op::greater,    Op::greater_equal};
-  if (y == Py_None) Py_RETURN_NOTIMPLEMENTED;
-  return guarded([&] { return record(kOps[relation], {x, y}); });
 }
 
 // NumPy's own conversion would flush a subnormal if the caller's mode says so.
@@ -58,39 +30,7 @@ double value_of(nb::handle scalar) {
   return value;
 }
 
-template <class Function>
-PyType_Slot slot(int id, Function* function) {
-  return {id, reinterpret_cast<void*>(function)};
-}
-
 }  // namespace
-
-void bind_stand_ins(nb::module_& module) {
-  std::array slots = {slot(Py_nb_add, binary<Op::add>),
-                      slot(Py_nb_subtract, binary<Op::sub>),
-                      slot(Py_nb_multiply, binary<Op::mul>),
-                      slot(Py_nb_true_divide, binary<Op::div>),
-                      slot(Py_nb_inplace_add, in_place<Op::add>),
-                      slot(Py_nb_inplace_subtract, in_place<Op::sub>),
-                      slot(Py_nb_inplace_multiply, in_place<Op::mul>),
-                      slot(Py_nb_inplace_true_divide, in_place<Op::div>),
-                      slot(Py_nb_negative, unary<Op::neg>),
-                      slot(Py_nb_absolute, unary<Op::abs>),
-                      slot(Py_tp_richcompare, compare),
-                      PyType_Slot{0, nullptr}};
-  PyType_Spec spec{"lastbit._core.Value", sizeof(StandIn), 0,
-                   Py_TPFLAGS_BASETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots.data()};
-  const nb::object base = checked(PyType_FromSpec(&spec));
-  module.attr("Value") = base;
-  module.def("set_stand_in_type", [](const nb::type_object& type) {
-    stand_in_type = reinterpret_cast<PyTypeObject*>(type.inc_ref().ptr());
-  });
-}
-
-StandIn* as_stand_in(nb::handle object) {
-  return Py_TYPE(object.ptr()) == stand_in_type ? reinterpret_cast<StandIn*>(object.ptr())
-                                                : nullptr;
-}
 
 Trace::Trace()
     : recording(std::make_unique<Recording>(kNumPyPromotion)),
@@ -173,11 +113,32 @@ nb::object Trace::stand_in(const Expr& value) const {
         "fuse: autograd cannot be turned off inside a fused function; put no_grad around the call, "
         "or use stop_gradient");
   }
-  nb::object object = checked(stand_in_type->tp_alloc(stand_in_type, 0));
-  auto* fields = reinterpret_cast<StandIn*>(object.ptr());
-  fields->expr = value;
-  fields->trace = serial_;
+  return new_stand_in(value, serial_);
+}
+
+nb::object Trace::result(const Expr& value, std::span<const nb::handle> arguments) const {
+  const auto is_array = [](nb::handle x) {
+    const StandIn* const fields = as_stand_in(x);
+    return fields != nullptr ? !fields->is_scalar : is_ndarray(x);
+  };
+  nb::object object = stand_in(value);
+  as_stand_in(object)->is_scalar = std::ranges::none_of(arguments, is_array) && gives_scalar(value);
   return object;
+}
+
+bool Trace::gives_scalar(const Expr& value) const {
+  return adapter->has_scalars && value.shape().empty();
+}
+
+bool Trace::is_immutable(nb::handle object) const {
+  const StandIn* const value = as_stand_in(object);
+  return owns(object) &&
+         (value->is_scalar || (adapter->is_immutable && !recording->input_slot(value->expr)));
+}
+
+bool Trace::owns(nb::handle object) const {
+  const StandIn* const value = as_stand_in(object);
+  return value != nullptr && value->trace == serial_;
 }
 
 // Each Term is built in its place: copying one costs more than the rest of this file's work.
@@ -192,7 +153,7 @@ Expr Trace::apply(const Operation& row, const nb::handle* arguments,
 nb::object Trace::apply(Op op, std::span<const nb::handle> arguments, nb::handle out) {
   static_assert(kMaxArguments == 4);
   const Operation& row = operation(op);
-  const Expr result = [&] {
+  const Expr value = [&] {
     switch (arguments.size()) {
       case 1:
         return apply(row, arguments.data(), std::make_index_sequence<1>());
@@ -204,7 +165,7 @@ nb::object Trace::apply(Op op, std::span<const nb::handle> arguments, nb::handle
         return apply(row, arguments.data(), std::make_index_sequence<4>());
     }
   }();
-  return out ? assign({row.name, "out"}, out, result, false) : stand_in(result);
+  return out ? assign({row.name, "out"}, out, value, false) : result(value, arguments);
 }
 
 nb::object Trace::assign(Site site, nb::handle target, const Term& value, bool any_cast) {

@@ -9,20 +9,9 @@
 
 #include "arrays.h"
 #include "lastbit/recording.h"
+#include "stand_in.h"
 
 namespace lastbit::python {
-
-// It names its Trace by number, so that one that escapes is found out rather than followed.
-struct StandIn {
-  PyObject base;
-  Expr expr;
-  u64 trace;
-};
-
-// Adds the type `Value`, from which the Python class StandIn inherits its arithmetic.
-void bind_stand_ins(nb::module_& module);
-// Null for anything else.
-StandIn* as_stand_in(nb::handle object);
 
 // The thread's current Trace from construction until `close`. Fused functions that it calls join
 // it.
@@ -45,6 +34,14 @@ class Trace {
   // The same, with a number as a float64 value.
   Expr expr(nb::handle object, Site site);
   nb::object stand_in(const Expr& value) const;
+  // Of a lastbit function, which gives a NumPy scalar only if it was given no array.
+  nb::object result(const Expr& value, std::span<const nb::handle> arguments) const;
+  // Whether NumPy's own operators, sums and indexing would give that value as a scalar.
+  bool gives_scalar(const Expr& value) const;
+  // Whether `x += y` makes a new x, and leaves its other names as they were.
+  bool is_immutable(nb::handle object) const;
+  // Whether it is one of this Trace's stand-ins.
+  bool owns(nb::handle object) const;
 
   nb::object apply(Op op, std::span<const nb::handle> arguments, nb::handle out);
   // Returns the stand-in for `target`.

@@ -152,3 +152,13 @@ def test_two_workers_give_the_bits_of_one_process(pair):
         for worker in client.nthreads():
             for f in lb.erf, local, lb.derivative(local):
                 assert_same(client.submit(f, x, workers=worker, pure=False).result(), f(x))
+
+
+def test_an_in_place_operator_makes_a_new_array(pair):
+    def f(x, y):
+        before = after = x + y
+        after *= 2
+        return after - before
+
+    lazy = [da.from_array(x) for x in pair]
+    assert_same(lb.fuse(f)(*lazy).compute(), f(*lazy).compute())

@@ -1,15 +1,17 @@
 """Fused functions against the same Python code run call by call."""
 
 import collections
+import dataclasses
 import inspect
 import operator
 import pickle
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import lastbit as lb
 import numpy as np
 import pytest
-from support import FLOATS, assert_same, random_values
+from support import FLOATS, assert_same, random_values, run_script
 
 SCALE = 2.0
 
@@ -254,6 +256,71 @@ def test_results_keep_their_structure():
     assert result["rest"][0] is x
     assert result["rest"][1:] == [None, 3]
     assert scaled(1.5) == 3
+
+
+def test_a_dataclass_of_results():
+    @dataclasses.dataclass(frozen=True, slots=True)
+    class Bounds:
+        low: object
+        rest: object
+
+    f, out = lb.fuse(lambda a: Bounds(a - 1, [Bounds(a + 1, "high")])), np.zeros(2)
+    result = f(np.ones(2))
+    assert (result.low.tolist(), result.rest[0].low.tolist()) == ([0, 0], [2, 2])
+    assert result.rest[0].rest == "high"
+    assert f(np.full(2, 5.0), out=Bounds(out, [Bounds(None, None)])).low is out
+    assert out.tolist() == [4, 4]
+
+
+@pytest.mark.parametrize("kind", [types.SimpleNamespace, collections.OrderedDict])
+def test_other_objects_cannot_hold_results(kind):
+    x = np.ones(2)
+    with pytest.raises(TypeError, match=f"{kind.__name__} holds computed values"):
+        lb.fuse(lambda a: (lb.neg_(a), kind(values=[a + 1])))(x)
+    assert x.tolist() == [1, 1]
+    assert lb.fuse(lambda a: kind(values=a.shape))(x) == kind(values=(2,))
+
+
+def test_pickling_leaves_a_function_of_the_main_module_as_it_was():
+    script = """
+    import pickle, cloudpickle, lastbit as lb
+
+    @lb.fuse
+    def f(x, k=2, *, shift=1):
+        return x * k + shift
+
+    for module in pickle, cloudpickle, pickle:
+        data = module.dumps(f)
+        vars(f).pop("_findable")  # as in another process
+        print(pickle.loads(data)(3.0), f.__qualname__, f.__wrapped__.__qualname__)
+    """
+    assert run_script(script) == "7.0 f f\n" * 3
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x, a: x.sum(),
+        lambda x, a: lb.sum(x),
+        lambda x, a: x[1],
+        lambda x, a: a * 2,
+        lambda x, a: lb.abs(x[1]).astype("float32"),
+        lambda x, a: a,
+        lambda x, a: a.copy(),
+        lambda x, a: lb.abs(a),
+        lambda x, a: x[1, ...],
+        lambda x, a: x.sum(keepdims=True),
+    ],
+)
+@pytest.mark.parametrize("update", [operator.iadd, operator.ipow])
+def test_in_place_operators_change_arrays_but_not_numpy_scalars(make, update):
+    def f(x, a):
+        before = make(x, a)
+        after = update(before, 2)
+        return lb.sum(before), lb.sum(after)
+
+    fused, plain = (g(np.array([1.0, 3]), np.array(5.0)) for g in (lb.fuse(f), f))
+    assert_same(np.array(fused), np.array(plain))
 
 
 @pytest.mark.parametrize("nested", [False, True])

@@ -62,6 +62,7 @@ class Adapter:
     priority = 10
     direct = False
     promotion = _core.NUMPY_PROMOTION  # as a property, it is read at each call
+    is_immutable = False  # `x += y` makes a new array
     accepts_numpy = False  # NumPy arrays may join its own
     strong_scalars = True  # NumPy scalars promote by their dtype, and not like Python numbers
 

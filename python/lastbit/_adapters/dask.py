@@ -20,6 +20,7 @@ _SUMS_PER_TASK = 16  # a power of two
 
 class Arrays(Adapter):
     library = "Dask"
+    is_immutable = True
     priority = 20
     accepts_numpy = True
 

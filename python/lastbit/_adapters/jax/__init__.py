@@ -19,6 +19,7 @@ _PROMOTIONS = {
 
 class Arrays(Adapter):
     library = "JAX"
+    is_immutable = True
     priority = 20
     accepts_numpy = True
 
