@@ -111,6 +111,7 @@ bench: develop
 	python -m lastbit bench --draw 500 --seed 1 --json $(RESULTS)/draw.json
 	python bench/workloads.py --json $(RESULTS)/workloads.json
 	$(BUILD)/bench/cpp/lastbit_bench > $(RESULTS)/cpp.md
+	$(BUILD)/bench/cpp/lastbit_bench --draw 100 1 >> $(RESULTS)/cpp.md
 	python bench/page.py $(RESULTS)/suites.json --draw $(RESULTS)/draw.json --cpp $(RESULTS)/cpp.md \
 	  --workloads $(RESULTS)/workloads.json $(wildcard docs/performance-gpu.json)
 

@@ -13,7 +13,7 @@
 
 namespace bench {
 
-// The size must be a multiple of the vector's.
+// Reads and writes on to the end of the last vector.
 template <class T>
 using Loop = std::function<void(std::span<const T>, T*)>;
 
@@ -29,7 +29,7 @@ template <class T>
   using Vector [[gnu::vector_size(32)]] = T;
   for (std::size_t i = 0; i < x.size(); i += sizeof(Vector) / sizeof(T)) {
     Vector v;
-    std::memcpy(&v, &x[i], sizeof v);
+    std::memcpy(&v, x.data() + i, sizeof v);
     v = reinterpret_cast<Vector (*)(Vector)>(symbol)(v);
     std::memcpy(y + i, &v, sizeof v);
   }
@@ -40,7 +40,7 @@ template <class T>
   using Vector [[gnu::vector_size(64)]] = T;
   for (std::size_t i = 0; i < x.size(); i += sizeof(Vector) / sizeof(T)) {
     Vector v;
-    std::memcpy(&v, &x[i], sizeof v);
+    std::memcpy(&v, x.data() + i, sizeof v);
     v = reinterpret_cast<Vector (*)(Vector)>(symbol)(v);
     std::memcpy(y + i, &v, sizeof v);
   }
