@@ -1,5 +1,7 @@
 #include "cpu/backend.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 
 #include "cpu/elementwise.h"
@@ -30,6 +32,18 @@ bool pays_to_stream(const Schedule& schedule, const Plan& plan) {
   });
 }
 
+// Faulting in a fresh output by small pages takes four times as long as copying it.
+void ask_for_huge_pages(const Schedule& schedule, const Plan& plan) {
+  constexpr u64 kHugePage = 2 << 20;
+  for (int k = 0; k < std::ssize(schedule.outputs); ++k) {
+    const auto [data, size] = plan.operands()[plan.input_count() + k];
+    const u64 bytes = plan.size() * size;
+    if (schedule.outputs[k].summed || bytes < 2 * kHugePage) continue;
+    const u64 skipped = -reinterpret_cast<u64>(data) % kHugePage;
+    madvise(data + skipped, (bytes - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
+  }
+}
+
 // Whether the view is `size` elements in row-major order, `step` apart.
 bool lies_in_one_row(const View& view, i64 step, i64 size) {
   i64 count = 1;
@@ -53,6 +67,7 @@ double Executable::nanoseconds(const Plan& plan) const {
 
 void Executable::run(const Plan& plan, std::span<const u64> numbers, bool outputs_are_fresh,
                      Library* polled) const {
+  if (outputs_are_fresh) ask_for_huge_pages(schedule_, plan);
   const Job job{schedule_, plan, numbers, !outputs_are_fresh && pays_to_stream(schedule_, plan)};
   const Crew crew(nanoseconds(plan), polled);
   if (plan.has_sum()) {
