@@ -72,7 +72,7 @@ void execute(const Compiled& compiled, const Pass& pass, Library& library) {
   const auto run = [&] {
     compiled.on_cpu().run(plan, pass.numbers, pass.outputs_are_fresh, &library);
   };
-  if (compiled.on_cpu().nanoseconds(plan) < cpu::kShortNanoseconds) {
+  if (compiled.on_cpu().nanoseconds(plan, pass.numbers) < cpu::kShortNanoseconds) {
     run();
   } else {
     library.compute(run);

@@ -55,8 +55,8 @@ bool lies_in_one_row(const View& view, i64 step, i64 size) {
 
 }  // namespace
 
-double Executable::nanoseconds(const Plan& plan) const {
-  double each = kPerInstruction * schedule_.cost;
+double Executable::nanoseconds(const Plan& plan, std::span<const u64> numbers) const {
+  double each = kPerInstruction * schedule_.cost_with(numbers);
   for (int k = 0; k < std::ssize(plan.operands()); ++k) {
     const int size = plan.operands()[k].size;
     const i64 stride = plan.stride(k, 0);
@@ -69,7 +69,7 @@ void Executable::run(const Plan& plan, std::span<const u64> numbers, bool output
                      Library* polled) const {
   if (outputs_are_fresh) ask_for_huge_pages(schedule_, plan);
   const Job job{schedule_, plan, numbers, !outputs_are_fresh && pays_to_stream(schedule_, plan)};
-  const Crew crew(nanoseconds(plan), polled);
+  const Crew crew(nanoseconds(plan, numbers), polled);
   if (plan.has_sum()) {
     run_sums(job, crew);
   } else {
@@ -80,7 +80,7 @@ void Executable::run(const Plan& plan, std::span<const u64> numbers, bool output
 bool Executable::run_if_trivial(std::span<const View* const> views, i64 size,
                                 std::span<const u64> numbers) const {
   const Schedule& schedule = schedule_;
-  const double each = kPerInstruction * schedule.cost +
+  const double each = kPerInstruction * schedule.cost_with(numbers) +
                       kPerByte * schedule.widest * static_cast<double>(views.size());
   if (!schedule.is_one_step || each * static_cast<double>(size) >= kShortNanoseconds) return false;
   OneStep::Operands operands;  // NOLINT(cppcoreguidelines-pro-type-member-init)

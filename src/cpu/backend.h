@@ -19,7 +19,7 @@ class Executable {
   explicit Executable(const Program& program) : schedule_(program) {}
 
   // A rough time on one core.
-  double nanoseconds(const Plan& plan) const;
+  double nanoseconds(const Plan& plan, std::span<const u64> numbers) const;
 
   // Fresh outputs are in the cache when they are written, since the system has just zeroed them.
   void run(const Plan& plan, std::span<const u64> numbers, bool outputs_are_fresh,

@@ -50,6 +50,10 @@ Schedule::Schedule(const Program& given)
     } else {
       add_step(program, node, chain, values, packings[values.size()]);
       values.push_back(steps.back().result);
+      if (node.kind == Kind::apply && operation(node.op).rule == Rule::dimension) {
+        if (const Node& p = program.nodes[node.args[1]]; p.kind == Kind::number)
+          loops.push_back({static_cast<int>(p.slot), cost_of(node)});
+      }
     }
   }
   is_plain_copy = steps.empty() && program.outputs.size() == 1 && program.outputs[0].summed == 0 &&
@@ -87,6 +91,18 @@ Schedule::Schedule(const Program& given)
                 std::ranges::all_of(inputs, [](const Input& input) {
                   return input.only_for_draws == input.is_index;
                 });
+}
+
+double Schedule::cost_with(std::span<const u64> numbers) const {
+  constexpr double kListedDimension = 4;  // at which an operation has its listed cost
+  double total = cost;
+  for (const auto [number, each] : loops) {
+    const u64 bits = numbers[number];
+    const double p = number_sizes[number] == 8 ? std::bit_cast<double>(bits)
+                                               : std::bit_cast<float>(static_cast<u32>(bits));
+    total += each * std::max(0.0, p / kListedDimension - 1);
+  }
+  return total;
 }
 
 void Schedule::add_step(const Program& program, const Node& node, const Chain& chain,

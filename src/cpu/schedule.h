@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 #include <vector>
 
 #include "cpu/chains.h"
@@ -36,6 +37,11 @@ struct Schedule {
     int value;
     Stream stream;
   };
+  // A step whose cost grows with one of the numbers.
+  struct Loop {
+    int number;
+    int cost;
+  };
   struct Result {
     int value;
     int step;    // kNone for a sum of an input
@@ -46,11 +52,15 @@ struct Schedule {
 
   explicit Schedule(const Program& given);
 
+  // Instructions per element.
+  double cost_with(std::span<const u64> numbers) const;
+
   const Target& target = active_target();
   std::vector<Step> steps;
   std::vector<Input> inputs;  // input k has buffer k
   std::vector<int> number_sizes;
   std::vector<Table> tables;
+  std::vector<Loop> loops;
   std::vector<Result> outputs;
   int value_count = 0;
   int buffer_count = 0;

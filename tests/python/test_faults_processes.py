@@ -210,6 +210,15 @@ def test_an_interrupted_output_holds_old_and_new_values(
     assert not out[~done].any()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_few_elements_of_a_high_dimension_can_be_interrupted(dtype, after_a_moment):
+    x, out = np.full(50_000, 40_000, dtype), np.zeros(50_000, dtype)
+    after_a_moment(signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        lb.mvlgamma(x, 60_000, out=out)
+    assert not out.all()
+
+
 def test_a_handler_may_call_and_return(after_a_moment):
     x = np.linspace(0, 1, 400_000)
     out, seen = np.full_like(x, np.nan), []
