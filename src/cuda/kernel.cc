@@ -56,7 +56,8 @@ std::shared_ptr<const Kernel> Kernel::of(const std::string& source, Device devic
   if (auto kernel = here.find(source)) return kernel;
 
   const BesideCapture beside;
-  // Unloading waits for the GPU's queued work, so it happens only here, and never during a capture.
+  // The driver's unloading waits for queued work, so it happens only here. Waiting beforehand with
+  // cuCtxSynchronize would break any other thread's capture.
   if (!is_capturing(stream)) {
     std::size_t idle = 0;
     here.kernels.remove_if([&](const Loaded& loaded) {

@@ -70,7 +70,7 @@ class Writer {
     const Walk walk = variant_.form.walk;
     const bool has_sum = walk == Walk::inner_sum || walk == Walk::outer_sum;
     out_ << "#include \"cuda/device/" << (has_sum ? "sum" : "elementwise") << ".h\"\n"
-         << "#include \"cuda/device/sign.h\"\n";
+         << "#include \"cuda/device/exact.h\"\n";
     if (families.contains("random")) out_ << "#include \"cuda/device/draws.h\"\n";
     for (const auto family : families) out_ << "#include \"lastbit/math/" << family << ".h\"\n";
   }

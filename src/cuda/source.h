@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "cuda/launch.h"
+#include "cuda/variant.h"
 
 namespace lastbit::cuda {
 

@@ -16,39 +16,33 @@ LASTBIT_FN void copy_table(const Space<K>& space) {
   __syncthreads();
 }
 
-// A warp takes `depth` runs of 32 packs, one after the other.
+// A warp takes `steps` runs of 32 packs, one after the other.
 template <class K>
 LASTBIT_FN void packs(const typename K::Arguments& arguments) {
   using Index = typename Space<K>::Index;
-  constexpr int kDepth = K::kForm.depth;
   const Space<K> space{arguments};
+  const u32 steps = K::kForm.depth == 1 ? 1 : arguments.grid.steps;
   if constexpr (K::kForm.shared_table) copy_table(space);
   for_each_thread(space, [&](Index thread) {
-    Work<K> work(space);
-#pragma unroll
-    for (int k = 0; k < kDepth; ++k) {
-      const Index pack = (thread / kWarp * kDepth + k) * kWarp + thread % kWarp;
+    Work<K>(space).run([&](int k) {
+      const Index pack = (thread / kWarp * steps + k) * kWarp + thread % kWarp;
       const Divisor& across = arguments.grid.across;
       const Index row = K::kForm.rank == K::kForm.row_rank ? 0 : quotient(pack, across);
-      work.places[k] = space.place(row, pack - row * Index(across.value));
-    }
-    work.run();
+      auto place = space.place(row, pack - row * Index(across.value));
+      if (k > 0 && steps == 1) place.left = 0;
+      return place;
+    });
   });
 }
 
 // A thread takes a tile of depth by width elements, and so transposes it in its own registers.
 template <class K>
 LASTBIT_FN void tiles(const typename K::Arguments& arguments) {
-  constexpr int kDepth = K::kForm.depth;
   const Space<K> space{arguments};
   for_each_thread(space, [&](auto thread) {
     const auto spot = space.spot(thread);
-    Work<K> work(space);
-#pragma unroll
-    for (int k = 0; k < kDepth; ++k) {
-      work.places[k] = space.place(spot.down * kDepth + k, spot.across);
-    }
-    work.run();
+    Work<K>(space).run(
+        [&](int k) { return space.place(spot.down * K::kForm.depth + k, spot.across); });
   });
 }
 

@@ -42,6 +42,10 @@ struct Form {
   bool uploaded = false;      // the Arguments are too long for a parameter, and lie in memory
   bool crowded = false;       // registers are rationed, so that more blocks run at once
 
+  // In elements. Tiles start on a sector of memory: two blocks would otherwise write it, far apart
+  // in time, and the first would have to read it.
+  constexpr int row_alignment() const { return walk == Walk::tiles ? 2 * width : width; }
+
   friend bool operator==(const Form&, const Form&) = default;
 };
 
@@ -72,7 +76,7 @@ struct Grid {
   u64 columns;
   Divisor across;  // packs in a row, or for the other walks blocks in a row
   u64 lane_bits;   // a block is 2^lane_bits threads across
-  u64 steps;       // how many times a thread of an outer sum takes `depth` rows
+  u64 steps;       // a thread's packs, 1 or `depth`; in an outer sum, its runs of `depth` rows
 };
 
 // Every member is 64-bit words, so that the host can write any size of it as a list of them.

@@ -56,6 +56,7 @@ struct Space {
   static constexpr int kRank = K::kForm.rank;
   static constexpr int kRowRank = K::kForm.row_rank;
   static constexpr int kWidth = K::kForm.width;
+  static constexpr int kRowAlignment = K::kForm.row_alignment();
   static constexpr bool kPeeled = K::kForm.peeled;
   // Indices wrap, so that a column may be negative and a stride too.
   using Index = typename lanes::WordsOfSize<K::kForm.wide ? 8 : 4>::Unsigned;
@@ -95,7 +96,7 @@ struct Space {
     Index column = pack * kWidth;
     if constexpr (kPeeled) {
       using X = typename K::FirstOutput;
-      column -= reinterpret_cast<u64>(address<X>({row, 0, 0}, 0)) / X::kSize % kWidth;
+      column -= reinterpret_cast<u64>(address<X>({row, 0, 0}, 0)) / X::kSize % kRowAlignment;
     }
     const bool inside = kRank == kRowRank || row < Index(arguments.grid.rows);
     return {row, column, inside ? Offset(Index(arguments.grid.columns) - column) : 0};

@@ -72,11 +72,7 @@ LASTBIT_FN void inner_sum(const typename K::Arguments& arguments) {
   for_each_thread(space, [&](auto thread) {
     const auto spot = space.spot(thread);
     Work<K> work(space);
-#pragma unroll
-    for (int k = 0; k < kDepth; ++k) {
-      work.places[k] = space.place(spot.down, spot.across * kDepth + k);
-    }
-    work.run();
+    work.run([&](int k) { return space.place(spot.down, spot.across * kDepth + k); });
     const u32 across = 1U << u32(arguments.grid.lane_bits);
     K::Operands::template each<Role::sum>([&]<class X>(X) {
       lanes::Scalar<typename X::Type> total[] = {
@@ -136,11 +132,8 @@ LASTBIT_FN void outer_sum(const typename K::Arguments& arguments) {
     Work<K> work(space);
 #pragma unroll 1
     for (u32 step = 0; step < steps; ++step) {
-#pragma unroll
-      for (int k = 0; k < kDepth; ++k) {
-        work.places[k] = space.place((spot.down * steps + step) * kDepth + k, spot.across);
-      }
-      work.run();
+      work.run(
+          [&](int k) { return space.place((spot.down * steps + step) * kDepth + k, spot.across); });
       K::Operands::template each<Role::sum>([&]<class X>(X) {
         typename Counters<K>::template Of<X>& counter = counters;
         counter.push(step, [&](int k) {

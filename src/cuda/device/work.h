@@ -93,8 +93,11 @@ struct Work : Space<K> {
     return registers;
   }
 
-  // The whole warp calls this, with `places` set.
-  LASTBIT_FN void run() {
+  // Pack k lies at place_of(k). The whole warp calls this.
+  template <class PlaceOf>
+  LASTBIT_FN void run(PlaceOf place_of) {
+#pragma unroll
+    for (int k = 0; k < kDepth; ++k) places[k] = place_of(k);
     // A shifted load reads past both ends of its pack, and must stay inside the row.
     constexpr int kMargin = Operands::kAnyShifted ? kWidth : 0;
     bool clear = true;
