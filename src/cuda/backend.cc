@@ -1,6 +1,9 @@
 #include "cuda/backend.h"
 
 #include <algorithm>
+#include <atomic>
+#include <bit>
+#include <future>
 #include <mutex>
 #include <sstream>
 #include <vector>
@@ -9,6 +12,7 @@
 #include "cuda/half_tables.h"
 #include "cuda/kernel.h"
 #include "cuda/launch.h"
+#include "cuda/sequels.h"
 #include "cuda/source.h"
 
 namespace lastbit::cuda {
@@ -16,10 +20,20 @@ namespace {
 
 constexpr Machine kH100{.multiprocessors = 132, .shared_bytes = 227 << 10};
 constexpr std::size_t kMostVariants = 32;  // that one Program keeps at hand
+constexpr std::size_t kMostCompilers = 8;  // threads; each may take a few hundred MB
+constexpr u64 kAlignedAddress = 256;
 
 // Where one call's work goes.
 struct Queue {
+  Queue(Device gpu_device, Library& its_library, std::vector<std::function<void()>>* jobs = nullptr)
+      : device(gpu_device),
+        machine{gpu(device).multiprocessors, gpu(device).shared_bytes},
+        library(its_library),
+        stream(static_cast<CUstream>(library.stream(device))),
+        rehearsed(jobs) {}
+
   char* scratch(DType dtype, i64 count) const {
+    if (rehearsed != nullptr) return std::bit_cast<char*>(kAlignedAddress);
     View layout;
     layout.dtype = dtype;
     layout.device = device;
@@ -32,6 +46,8 @@ struct Queue {
   Machine machine;
   Library& library;
   CUstream stream;
+  // If given, nothing is allocated or launched, and this gets a job for each missing kernel.
+  std::vector<std::function<void()>>* rehearsed;
 };
 
 // A kernel with all that it needs on one GPU.
@@ -60,63 +76,6 @@ struct Prepared {
   std::vector<u16*> tables;
 };
 
-// Sums each input into the output of its place, for the sums of `signature`.
-Program adding_program(const Signature& signature) {
-  Program program;
-  for (const auto& [role, dtype] : signature.slots) {
-    if (role != Role::sum) continue;
-    const auto id = static_cast<NodeId>(program.nodes.size());
-    program.nodes.push_back({.kind = Kind::input, .dtype = dtype, .slot = id});
-    program.outputs.push_back({.node = id, .summed = 1});
-  }
-  return program;
-}
-
-// Looks each element up in a table. The kernel is the same whichever operation that is of.
-Program lookup_program(DType half) {
-  return {.nodes = {{.kind = Kind::input, .dtype = half},
-                    {.kind = Kind::apply, .dtype = half, .op = Op::erf, .arity = 1, .args = {0}}},
-          .outputs = {{.node = 1}}};
-}
-
-// Points the layout's sums at scratch memory, with room for `chunks` partial results each, and
-// returns the views of the pass that adds those: the scratch, and then the sums themselves. Their
-// axes are the chunks and then the kept dimensions, innermost first.
-std::vector<View> divert_sums(Layout& layout, i64 chunks, const Queue& queue) {
-  const bool is_inner = layout.walk == Walk::inner_sum;
-  const int begin = is_inner ? layout.row_rank : 0;
-  const int end = is_inner ? layout.rank() : layout.row_rank;
-  std::vector<View> partials;
-  std::vector<View> sums;
-  for (Layout::Array& array : layout.arrays) {
-    if (array.role != Role::sum) continue;
-    View sum;
-    sum.data = array.data;
-    sum.dtype = array.dtype;
-    sum.shape = {1};
-    sum.strides = {0};
-    View partial = sum;
-    // Rows are padded to whole packs, so that the kernels do not depend on their length.
-    const auto padded = [](i64 bytes) { return (bytes + 31) / 32 * 32; };
-    i64 bytes = is_inner ? padded(chunks * array.size()) : array.size();
-    for (int dim = begin; dim < end; ++dim) {
-      sum.shape.push_back(layout.extents[dim]);
-      sum.strides.push_back(array.strides[dim]);
-      partial.strides.push_back(array.strides[dim] = bytes);
-      bytes *= layout.extents[dim];
-    }
-    partial.shape = sum.shape;
-    partial.shape[0] = chunks;
-    partial.strides[0] = array.chunk_stride = is_inner ? array.size() : padded(bytes);
-    if (!is_inner) bytes = array.chunk_stride * chunks;
-    partial.data = array.data = queue.scratch(array.dtype, bytes / array.size());
-    partials.push_back(partial);
-    sums.push_back(sum);
-  }
-  partials.insert(partials.end(), sums.begin(), sums.end());
-  return partials;
-}
-
 }  // namespace
 
 struct Executable::Kernels {
@@ -132,6 +91,7 @@ struct Executable::Kernels {
 
   std::shared_ptr<const Prepared> prepare(const Launch& launch, const Queue& queue,
                                           bool with_tables) {
+    const ContextScope scope(queue.device);
     auto made = std::make_shared<Prepared>();
     made->device = queue.device;
     made->variant = launch.variant;
@@ -159,17 +119,14 @@ struct Executable::Kernels {
     return *made_sequel;
   }
 
-  // `own_table` stands in for the Program's one table.
-  void run(const Plan& plan, std::span<const u64> numbers, const Queue& queue,
-           u16* own_table = nullptr) {
-    Layout layout(signature, plan);
-    Launch launch(signature, layout, queue.machine);
-    std::vector<View> partial_sums;
-    if (launch.chunks > 1) {
-      partial_sums = divert_sums(layout, launch.chunks, queue);
-      launch = Launch(signature, layout, queue.machine);  // the same grid, with the new strides
-    }
+  void submit(const Layout& layout, const Launch& launch, std::span<const u64> numbers,
+              const Queue& queue, u16* own_table) {
     std::shared_ptr<const Prepared> found = find(launch.variant, queue.device);
+    if (queue.rehearsed != nullptr) {
+      if (found != nullptr) return;
+      queue.rehearsed->emplace_back([=, this] { prepare(launch, queue, own_table == nullptr); });
+      return;
+    }
     if (found == nullptr) {
       queue.library.compute([&] { found = prepare(launch, queue, own_table == nullptr); });
     }
@@ -177,18 +134,42 @@ struct Executable::Kernels {
         own_table != nullptr ? std::span(&own_table, 1) : std::span<u16* const>(found->tables);
     found->launch(launch, launch.arguments(layout, numbers.first(signature.number_count), tables),
                   queue);
+  }
+
+  // `own_table` stands in for the Program's one table.
+  void walk(const Plan& plan, std::span<const u64> numbers, const Queue& queue,
+            u16* own_table = nullptr) {
+    Layout layout(signature, plan);
+    Launch launch(signature, layout, queue.machine);
+    std::vector<View> partial_sums;
+    if (launch.chunks > 1) {
+      partial_sums = divert_sums(layout, launch.chunks, [&](DType dtype, i64 count) {
+        return queue.scratch(dtype, count);
+      });
+      launch = Launch(signature, layout, queue.machine);  // the same grid, with the new strides
+    }
+    submit(layout, launch, numbers, queue, own_table);
     if (partial_sums.empty()) return;
 
     std::vector<const View*> views(partial_sums.size());
     std::ranges::transform(partial_sums, views.begin(), [](const View& view) { return &view; });
-    sequel().run(Plan(views[0]->shape, views, static_cast<int>(views.size() / 2), true, 1), {},
-                 queue);
+    sequel().walk(Plan(views[0]->shape, views, static_cast<int>(views.size() / 2), true, 1), {},
+                  queue);
+  }
+
+  void run(const Plan& plan, std::span<const u64> numbers, const Queue& queue) {
+    const ContextScope scope(queue.device);
+    if (!signature.repays_own_table(plan.size())) return walk(plan, numbers, queue);
+    auto* const table = reinterpret_cast<u16*>(queue.scratch(DType::int16, kTableSize));
+    walk(table_plan(every_half(queue.device), table), numbers, queue);
+    sequel().walk(plan, {}, queue, table);
   }
 
   const Program program;
   const Signature signature;
   std::mutex mutex;  // never held while compiling, nor while the library runs
   std::vector<std::shared_ptr<const Prepared>> prepared;
+  std::atomic<bool> is_new = true;
   std::once_flag has_sequel;
   std::unique_ptr<Kernels> made_sequel;
 };
@@ -199,17 +180,35 @@ Executable::~Executable() = default;
 
 void Executable::run(const Plan& plan, std::span<const u64> numbers, Device device,
                      Library& library) const {
-  const Gpu& target = gpu(device);
-  const Queue queue{device,
-                    {target.multiprocessors, target.shared_bytes},
-                    library,
-                    static_cast<CUstream>(library.stream(device))};
-  const ContextScope scope(device);
-  if (!kernels_->signature.repays_own_table(plan.size()))
-    return kernels_->run(plan, numbers, queue);
-  auto* const table = reinterpret_cast<u16*>(queue.scratch(DType::int16, kTableSize));
-  kernels_->run(table_plan(every_half(device), table), numbers, queue);
-  kernels_->sequel().run(plan, {}, queue, table);
+  if (is_new()) {
+    Rehearsal rehearsal(device, library);
+    rehearsal.add(*this, plan);
+    rehearsal.compile();
+  }
+  kernels_->run(plan, numbers, Queue(device, library));
+}
+
+bool Executable::is_new() const { return kernels_->is_new; }
+
+void Rehearsal::add(const Executable& executable, const Plan& plan) {
+  executable.kernels_->is_new = false;
+  executable.kernels_->run(plan, {}, Queue(device_, library_, &jobs_));
+}
+
+void Rehearsal::compile() {
+  if (jobs_.empty()) return;
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t k = next++; k < jobs_.size(); k = next++) jobs_[k]();
+  };
+  library_.compute([&] {
+    std::vector<std::future<void>> helpers;
+    while (helpers.size() + 1 < std::min(jobs_.size(), kMostCompilers)) {
+      helpers.push_back(std::async(work));
+    }
+    work();
+    for (auto& helper : helpers) helper.get();
+  });
 }
 
 std::string source(const Program& program, const Plan& plan) {

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "lastbit/library.h"
 #include "layout/plan.h"
@@ -22,9 +24,27 @@ class Executable {
   // Queues the work on the library's stream.
   void run(const Plan& plan, std::span<const u64> numbers, Device device, Library& library) const;
 
+  // Whether it has been neither run nor rehearsed.
+  bool is_new() const;
+
  private:
+  friend class Rehearsal;
   struct Kernels;
   std::unique_ptr<Kernels> kernels_;
+};
+
+// Finds the kernels that some runs are about to need, and compiles them side by side.
+class Rehearsal {
+ public:
+  Rehearsal(Device device, Library& library) : device_(device), library_(library) {}
+
+  void add(const Executable& executable, const Plan& plan);
+  void compile();
+
+ private:
+  Device device_;
+  Library& library_;
+  std::vector<std::function<void()>> jobs_;
 };
 
 // The source of the kernel that `run` would use on an H100. Needs no GPU.

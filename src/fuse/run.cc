@@ -82,6 +82,27 @@ std::vector<void*> allocate_locals(const Dataflow& flow, Library& library, Scrat
   return addresses;
 }
 
+Plan plan_of(const FusedPass& pass, std::span<const View* const> views) {
+  return {*pass.shape, views, static_cast<int>(pass.leaves.size()), pass.has_sum, pass.summed};
+}
+
+bool is_empty(const FusedPass& pass) {
+  return std::ranges::find(*pass.shape, 0) != pass.shape->end();
+}
+
+// A first call on a GPU then waits for its slowest kernel to compile, and not for each in turn.
+void rehearse(const Lowered& lowered, const Placement& placement, Device device, Library& library) {
+  cuda::Rehearsal rehearsal(device, library);
+  for (std::size_t k = 0; k < lowered.passes.size(); ++k) {
+    const FusedPass& pass = lowered.passes[k];
+    const cuda::Executable& executable = lowered.programs[k]->on_cuda();
+    if (executable.is_new() && !is_empty(pass)) {
+      rehearsal.add(executable, plan_of(pass, placement.views_of(pass)));
+    }
+  }
+  rehearsal.compile();
+}
+
 template <class Show>
 std::string show_passes(const Graph& graph, std::span<const View> inputs, const Show& show) {
   const Arrays arrays(graph, inputs, {});
@@ -106,6 +127,7 @@ void Recording::run(std::span<const View> inputs, std::span<const View* const> o
   if (graph_->holds_fresh_seed) check_not_captured("fuse", arrays.device, library);
   Scratch scratch(library);
   Placement placement(lowered->flow, arrays, allocate_locals(lowered->flow, library, scratch));
+  if (!arrays.device.is_cpu()) rehearse(*lowered, placement, arrays.device, library);
   const std::span passes = lowered->passes;
   std::vector<u64> numbers;
   for (std::size_t k = 0; k < passes.size(); ++k) {
@@ -138,10 +160,7 @@ std::string Recording::cuda_source(std::span<const View> inputs) const {
   for (View& view : on_gpu) view.device = Device::cuda();
   return show_passes(
       *graph_, on_gpu, [](const FusedPass& pass, std::span<const View* const> views) {
-        if (std::ranges::find(*pass.shape, 0) != pass.shape->end()) return std::string();
-        return cuda::source(pass.program,
-                            Plan(*pass.shape, views, static_cast<int>(pass.leaves.size()),
-                                 pass.has_sum, pass.summed));
+        return is_empty(pass) ? std::string() : cuda::source(pass.program, plan_of(pass, views));
       });
 }
 
