@@ -83,7 +83,8 @@ Launch::Launch(const Signature& signature, const Layout& layout, Machine machine
   i64 block_count = 0;
   if (form.walk == Walk::packs) {
     // While all threads run at once, the call takes as long as one of them.
-    const bool is_small = packs * rows <= i64{kResidentThreads} * machine.multiprocessors;
+    const bool is_small =
+        form.rank == 1 && packs <= i64{kResidentThreads} * machine.multiprocessors;
     const int steps = is_small ? 1 : form.depth;
     block_count = divide_up(packs * rows, i64{kBlock} * steps);
     grid.steps = steps;

@@ -74,6 +74,11 @@ class Choice {
     // Draws come four to a Philox block, which the elements of one pack share.
     if (layout_.has(Role::index)) width = std::max(width, 4);
     int depth = depth_for(signature.cost, width, loaded * width);
+    // Where memory can wait, one long pack's blocks share their keys and their set-up.
+    if (layout_.has(Role::index) && form.walk == Walk::packs && signature.cost >= kDearCost) {
+      width = std::min(2 * kVectorBytes / widest, kVectorBytes);
+      depth = 1;
+    }
     // Stores with gaps coalesce best from neighbouring threads.
     if (form.walk == Walk::packs && !has_dense_packs(first_output_, width)) {
       depth = std::min(depth * width, 8);

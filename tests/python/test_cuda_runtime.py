@@ -124,6 +124,16 @@ def test_new_sizes_and_numbers_compile_nothing_and_damage_is_repaired(gpu, tmp_p
     assert len(entry.read_bytes()) == len(whole)
 
 
+def test_compiling_side_by_side_makes_only_the_kernels_that_run(gpu, tmp_path):
+    script = """
+        x = torch.rand(3, 100_000, device="cuda")
+        centred = lb.fuse(lambda x: x - lb.sum(lb.exp(x), 1, keepdims=True))
+        assert torch.equal(centred(x).cpu(), centred(x.cpu()))
+    """
+    run(script, tmp_path)
+    assert len(list((tmp_path / "kernels").iterdir())) == 3  # terms, partial sums, differences
+
+
 def test_the_call_after_running_out_of_memory_works(gpu):
     one = gpu.put(np.ones(1, np.float32))
     with pytest.raises((MemoryError, gpu.module.OutOfMemoryError)):

@@ -21,7 +21,8 @@ template <class K>
 LASTBIT_FN void packs(const typename K::Arguments& arguments) {
   using Index = typename Space<K>::Index;
   const Space<K> space{arguments};
-  const u32 steps = K::kForm.depth == 1 ? 1 : arguments.grid.steps;
+  constexpr int kDepth = K::kForm.depth;
+  const u32 steps = kDepth > 1 && K::kForm.rank == 1 ? arguments.grid.steps : kDepth;
   if constexpr (K::kForm.shared_table) copy_table(space);
   for_each_thread(space, [&](Index thread) {
     Work<K>(space).run([&](int k) {
