@@ -18,7 +18,9 @@ def single_draw(
 ) -> Any:
     """The function of that name of the Random row."""
 
+# See python/native/pytorch.h.
 def pytorch_seed_on_cpu(adapter: Adapter) -> int: ...
+def forward_finished(ctx: Any, /, *tensors: Any) -> Any: ...
 
 class Promotion:
     """See include/lastbit/library.h."""

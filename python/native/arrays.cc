@@ -75,7 +75,7 @@ const Adapter& intern_adapter(nb::handle adapter) {
 const Adapter& numpy_adapter() {
   static const Adapter* instance = nullptr;
   return lazily(instance, [] {
-    return &intern_adapter(invoke(registry().package.attr("find"), ndarray_type()));
+    return &intern_adapter(invoke(registry().package.attr("find"), ndarray_type));
   });
 }
 
@@ -97,7 +97,7 @@ const Adapter* adapter_of(nb::handle object) {
   return adapter;
 }
 
-const Adapter& require_adapter(nb::handle object, Site site) {
+const Adapter& require_adapter(nb::handle object, const Site& site) {
   const Adapter* adapter = adapter_of(object);
   if (adapter != nullptr) return *adapter;
   throw TypeError(site +

@@ -36,7 +36,7 @@ const Adapter& intern_adapter(nb::handle adapter);
 // Null for what is no array.
 const Adapter* adapter_of(nb::handle object);
 // The same, but that is refused.
-const Adapter& require_adapter(nb::handle object, Site site);
+const Adapter& require_adapter(nb::handle object, const Site& site);
 
 // False if the engine cannot use the array's memory as it is. Adds to `kept` what the view needs.
 bool read_array(nb::handle array, const Adapter& adapter, View& view,

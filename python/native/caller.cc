@@ -19,7 +19,7 @@ void take_gil(PyThreadState* thread) {
 
 }  // namespace
 
-void Caller::add(nb::handle array, View& view, Site site) {
+void Caller::add(nb::handle array, View& view, const Site& site) {
   if (is_ndarray(array)) {
     has_numpy_ = true;
     readable_ = readable_ && read_ndarray(array, view);

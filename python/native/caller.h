@@ -13,7 +13,7 @@ class Caller final : public Library {
   explicit Caller(std::span<nb::object> results) : Library(kNumPyPromotion), results_(results) {}
 
   // The array must outlive the Caller.
-  void add(nb::handle array, View& view, Site site);
+  void add(nb::handle array, View& view, const Site& site);
   // After the last `add`: whether the engine can run on the views. If not, `adapter` takes over.
   bool settle();
   // After a `settle` that gave false: whether the engine can run all the same, if it writes to no

@@ -8,6 +8,7 @@
 #include <concepts>
 #include <exception>
 #include <new>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -60,6 +61,20 @@ PyObject* guarded(const Body& body) noexcept {
     raise_current();
     return nullptr;
   }
+}
+
+// Adds kFunction(positional arguments) as one of CPython's own built-in functions, which cost less
+// to call than nanobind's, and which Dynamo can substitute.
+template <nb::object (*kFunction)(std::span<PyObject* const>)>
+void add_builtin(nb::module_& module, const char* name) {
+  auto* const enter = +[](PyObject*, PyObject* const* values, Py_ssize_t count) {
+    return guarded([&] { return kFunction({values, static_cast<std::size_t>(count)}); });
+  };
+  static std::array definitions = {
+      PyMethodDef{name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(enter)),
+                  METH_FASTCALL, nullptr},
+      PyMethodDef{}};
+  if (PyModule_AddFunctions(module.ptr(), definitions.data()) != 0) throw nb::python_error();
 }
 
 // Owns the result of a C API call, or throws its error.

@@ -153,7 +153,7 @@ nb::object hand_over(const Adapter& adapter, const Function& function, const Arg
                 has_out ? out : nb::handle(Py_None));
 }
 
-void add_array(Caller& caller, nb::handle array, View& view, Site site) {
+void add_array(Caller& caller, nb::handle array, View& view, const Site& site) {
   if (as_stand_in(array) != nullptr) Trace::require(site);
   caller.add(array, view, site);
 }

@@ -71,6 +71,7 @@ NB_MODULE(_core, module) {
   bind_promotion(module);
   bind_runtime(module);
   bind_functions(module);
+  bind_pytorch(module);
   bind_random(module);
   bind_stand_ins(module);
   bind_fuse(module);

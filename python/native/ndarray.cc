@@ -29,11 +29,8 @@ PyArrayObject* as_ndarray(nb::handle array) {
 
 void import_numpy() {
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  ndarray_type = reinterpret_cast<PyObject*>(&PyArray_Type);
 }
-
-nb::handle ndarray_type() { return reinterpret_cast<PyObject*>(&PyArray_Type); }
-
-bool is_ndarray(nb::handle object) { return PyArray_CheckExact(object.ptr()); }
 
 bool is_numpy_scalar(nb::handle object) { return PyArray_IsScalar(object.ptr(), Generic); }
 

@@ -6,10 +6,12 @@
 
 namespace lastbit::python {
 
+// Sets `ndarray_type`.
 void import_numpy();
-nb::handle ndarray_type();
+inline nb::handle ndarray_type;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+
 // False for subclasses.
-bool is_ndarray(nb::handle object);
+inline bool is_ndarray(nb::handle object) { return object.type().is(ndarray_type); }
 bool is_numpy_scalar(nb::handle object);
 bool is_0d(nb::handle array);
 

@@ -17,6 +17,37 @@ nb::object call_on(nb::handle function, nb::handle tuple) {
       outlasting_exit([&] { return PyObject_Call(function.ptr(), tuple.ptr(), nullptr); }));
 }
 
+// The call that this thread is entering into autograd's graph, while it lives. As an argument of
+// `apply` it would cost autograd more than the call itself took.
+struct Finished {
+  Finished(nb::handle its_result, nb::handle its_tensors, nb::handle its_call)
+      : result(its_result),
+        tensors(its_tensors),
+        call(its_call),
+        outer(std::exchange(current(), this)) {}
+  Finished(const Finished&) = delete;
+  Finished& operator=(const Finished&) = delete;
+  ~Finished() { current() = outer; }
+
+  static const Finished*& current() {
+    thread_local const Finished* innermost = nullptr;
+    return innermost;
+  }
+
+  nb::handle result, tensors, call;
+  const Finished* outer;
+};
+
+nb::object forward_finished(std::span<PyObject* const> arguments) {
+  static const nb::handle kToSave = PyUnicode_InternFromString("to_save");
+  static const nb::handle kCall = PyUnicode_InternFromString("call");
+  const Finished* const finished = Finished::current();
+  if (finished == nullptr || arguments.empty()) throw TypeError("forward: no call has finished");
+  nb::setattr(arguments[0], kToSave, finished->tensors);  // all that save_for_backward does
+  nb::setattr(arguments[0], kCall, finished->call);
+  return nb::borrow(finished->result);
+}
+
 }  // namespace
 
 PyTorch::PyTorch(nb::handle functions)
@@ -28,7 +59,8 @@ PyTorch::PyTorch(nb::handle functions)
       count_modes_(functions.attr("count_modes")),
       is_tracing_(functions.attr("is_tracing")),
       is_transformed_(functions.attr("is_transformed")),
-      track_(functions.attr("track")),
+      apply_(functions.attr("apply")),
+      steps_of_(functions.attr("steps_of")),
       empty_on_cpu_(functions.attr("empty_on_cpu")),
       empty_on_gpu_(functions.attr("empty_on_gpu")),
       current_gpu_(functions.attr("current_gpu")),
@@ -64,17 +96,18 @@ bool PyTorch::only_needs_backward() const { return !is_forward_mode() && !is_tra
 nb::object PyTorch::track(nb::handle result, nb::handle function,
                           std::span<const nb::handle> arguments) const {
   auto* const type = reinterpret_cast<PyTypeObject*>(tensor_type_.ptr());
-  const Py_ssize_t count = std::ssize(arguments);
-  const nb::object others = checked(PyTuple_New(count));
-  const nb::object inputs = checked(PyTuple_New(count + 1));
-  for (Py_ssize_t k = 0; k < count; ++k) {
+  const nb::object tensors = checked(PyTuple_New(std::ssize(arguments)));
+  const nb::object others = checked(PyTuple_New(std::ssize(arguments)));
+  for (Py_ssize_t k = 0; k < std::ssize(arguments); ++k) {
     PyObject* const argument = arguments[k] ? arguments[k].ptr() : Py_None;
     const bool is_tensor = PyObject_TypeCheck(argument, type);
+    PyTuple_SET_ITEM(tensors.ptr(), k, Py_NewRef(is_tensor ? argument : Py_None));
     PyTuple_SET_ITEM(others.ptr(), k, Py_NewRef(is_tensor ? Py_None : argument));
-    PyTuple_SET_ITEM(inputs.ptr(), k + 1, Py_NewRef(is_tensor ? argument : Py_None));
   }
-  PyTuple_SET_ITEM(inputs.ptr(), 0, nb::make_tuple(result, function, others).release().ptr());
-  return call_on(track_, inputs);
+  const nb::object steps = checked(PyObject_GetItem(steps_of_.ptr(), function.ptr()));
+  const nb::object call = checked(PyTuple_Pack(2, steps.ptr(), others.ptr()));
+  const Finished finished(result, tensors, call);
+  return call_on(apply_, tensors);
 }
 
 nb::object PyTorch::empty(const View& layout, nb::handle dtype, void*& data) const {
@@ -99,6 +132,10 @@ u64 PyTorch::seed_on_cpu() const {
   const u64 seed = *static_cast<const u64*>(data_of_(word.ptr()));
   spare_word_ = std::move(word);
   return seed;
+}
+
+void bind_pytorch(nb::module_& module) {
+  add_builtin<forward_finished>(module, "forward_finished");
 }
 
 }  // namespace lastbit::python

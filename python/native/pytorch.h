@@ -39,8 +39,8 @@ class PyTorch {
   bool is_forward_mode() const;
 
   nb::object tensor_type_, requires_grad_, is_neg_, has_tangent_, is_grad_enabled_, count_modes_,
-      is_tracing_, is_transformed_, track_, empty_on_cpu_, empty_on_gpu_, current_gpu_, new_word_,
-      randomise_;
+      is_tracing_, is_transformed_, apply_, steps_of_, empty_on_cpu_, empty_on_gpu_, current_gpu_,
+      new_word_, randomise_;
   void* (*data_of_)(PyObject* tensor);
   nb::object forward_ad_;
   nb::object level_name_ = checked(PyUnicode_InternFromString("_current_level"));
@@ -49,5 +49,7 @@ class PyTorch {
   mutable nb::object last_arguments_;
   mutable nb::object spare_word_;  // a 0-d int64 tensor, taken by the thread that draws into it
 };
+
+void bind_pytorch(nb::module_& module);
 
 }  // namespace lastbit::python

@@ -44,7 +44,10 @@ nb::object library_seed(const Adapter& adapter, nb::handle x, Device device) {
   return call_with(adapter.self.attr("fresh_seed"), arrays);
 }
 
-nb::object run(const Arguments& arguments) {
+nb::object single_draw(std::span<PyObject* const> given) {
+  if (given.size() != kCount) throw TypeError("draw: takes 7 arguments");
+  Arguments arguments;
+  std::ranges::copy(given, arguments.begin());
   const auto& [name, x, p, seed, sequence, offset, dtype] = arguments;
   const std::optional<u64> sequence_word = to_word(sequence);
   const std::optional<u64> offset_word = to_word(offset);
@@ -85,15 +88,6 @@ nb::object run(const Arguments& arguments) {
   return in_place ? nb::borrow(x) : caller.take_result(0);
 }
 
-PyObject* enter(PyObject* /*module*/, PyObject* const* values, Py_ssize_t count) {
-  return guarded([&] {
-    if (count != kCount) throw TypeError("draw: takes 7 arguments");
-    Arguments arguments;
-    std::copy_n(values, kCount, arguments.begin());
-    return run(arguments);
-  });
-}
-
 }  // namespace
 
 Distribution distribution_of(std::string_view function) {
@@ -101,13 +95,8 @@ Distribution distribution_of(std::string_view function) {
   return function == "normal_like" ? Distribution::normal : Distribution::bernoulli;
 }
 
-// A built-in function, since Dynamo cannot substitute nanobind's.
 void bind_random(nb::module_& module) {
-  static std::array definitions = {
-      PyMethodDef{"single_draw", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(enter)),
-                  METH_FASTCALL, nullptr},
-      PyMethodDef{}};
-  if (PyModule_AddFunctions(module.ptr(), definitions.data()) != 0) throw nb::python_error();
+  add_builtin<single_draw>(module, "single_draw");
   module.def("pytorch_seed_on_cpu", [](nb::handle adapter) {
     return intern_adapter(adapter).pytorch.value().seed_on_cpu();
   });

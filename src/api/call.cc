@@ -29,7 +29,9 @@ class Operands {
       refuse<ValueError>(function_, argument, " has shape ", to_string(view.shape),
                          ", which does not broadcast to the output's ", to_string(out_->shape));
     }
-    if (out_ == nullptr && !broadcast_into(fresh_.shape, view.shape)) {
+    if (out_ == nullptr && array_count_ == 0) {
+      fresh_.shape = view.shape;
+    } else if (out_ == nullptr && !broadcast_into(fresh_.shape, view.shape)) {
       refuse<ValueError>(function_, argument, " has shape ", to_string(view.shape),
                          ", which does not broadcast with ", shapes());
     }

@@ -50,11 +50,11 @@ bool is_idle_bound(const Number& number, const Operation& row, DType dtype, int 
 }
 
 // Arrays decide. Weak arrays, and after them numbers, count only where their kind is higher.
-DType common_dtype(std::span<const Value> values, Promotion rules) {
+DType common_dtype(std::span<const Value> values, const Promotion& rules) {
   std::array<std::optional<DType>, 3> tiers;
   for (const Value& value : values) {
     auto& tier = tiers[static_cast<int>(value.strength)];
-    tier = tier ? promote(*tier, value.dtype, rules) : value.dtype;
+    tier = tier && tier != value.dtype ? promote(*tier, value.dtype, rules) : value.dtype;
   }
   const auto& [number, weak, array] = tiers;
   std::optional<DType> common = array;

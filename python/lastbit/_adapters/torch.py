@@ -3,15 +3,15 @@
 import hashlib
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch.autograd import forward_ad
 
-from lastbit import _adapters, _core
+from lastbit import _adapters, _core, _functions
 from lastbit._adapters._base import DTYPES, Adapter, Task, named, targets
 from lastbit.torch import _autograd, _tasks
-from lastbit.torch._steps import Recorded
+from lastbit.torch._steps import Recorded, Single
 
 _DTYPES = {name: getattr(torch, name) for name in DTYPES}
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
@@ -28,7 +28,9 @@ class _Native:
     count_modes = torch._C._len_torch_dispatch_stack
     is_tracing = torch._C._is_tracing
     is_transformed = _autograd.is_transformed
-    track = _autograd.track
+    # In 2.11, `Function.apply` has a part in Python, which only serves torch.func.
+    apply = super(torch.autograd.Function, _autograd.TrackedCall).apply  # type: ignore[attr-defined]
+    steps_of: ClassVar = {getattr(_functions, name): Single(name) for name in _functions.__all__}
     # The allocators without the dispatcher, as compiled code calls them. torch.empty alone takes
     # as long as a whole small operator.
     empty_on_cpu = vars(torch._C._dynamo.guards)["_empty_strided_cpu"]

@@ -12,15 +12,14 @@ from torch import Tensor
 from torch._C._functorch import is_functorch_wrapped_tensor, unwrap_if_dead
 from torch.autograd import forward_ad
 
-from lastbit import _functions
+from lastbit import _core
 from lastbit.torch import _batches, _operator
-from lastbit.torch._steps import Jvp, Single, Steps, Vjp
+from lastbit.torch._steps import Jvp, Steps, Vjp
 
 is_transformed = torch._C._are_functorch_transforms_active
 _PLAIN = frozenset([Tensor, torch.nn.Parameter])
 _NUMBERS = frozenset([float, int, bool, type(None)])
 _PLAIN_OR_NUMBERS = _PLAIN | _NUMBERS
-_SINGLES = {getattr(_functions, name): Single(name) for name in _functions.__all__}
 
 
 def only_needs_backward(inputs: Sequence[Any]) -> bool:
@@ -133,23 +132,16 @@ class Tracked(torch.autograd.Function):
 
 
 class TrackedCall(torch.autograd.Function):
-    """A single call that has run already, with no forward mode: the usual one in training."""
+    """A single call that has run already, with no forward mode: the usual one in training.
 
-    @staticmethod
-    def forward(ctx: Any, call: tuple[Any, ...], *tensors: Tensor | None) -> Any:
-        """Each argument is among the `tensors` or the `others`, and None in the other."""
-        result, function, others = call
-        ctx.call = _SINGLES[function], others
-        ctx.save_for_backward(*tensors)
-        return result
+    `PyTorch::track` in python/native/pytorch.cc applies it, and saves what `_save` would.
+    """
+
+    forward = staticmethod(_core.forward_finished)
 
     @staticmethod
     def backward(ctx: Any, cotangent: Tensor | None) -> tuple[Tensor | None, ...]:
-        return None, *_derive(Vjp, ctx, ctx.needs_input_grad[1:], [cotangent])
-
-
-# In 2.11, `apply` has a part in Python, which only serves torch.func.
-track = super(torch.autograd.Function, TrackedCall).apply  # type: ignore[attr-defined]
+        return tuple(_derive(Vjp, ctx, ctx.needs_input_grad, [cotangent]))
 
 
 class Dispatched(Tracked):
