@@ -3,8 +3,11 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 
 #include "cpu/elementwise.h"
+#include "cpu/one_group.h"
 #include "cpu/one_step.h"
 #include "cpu/sums.h"
 #include "cpu/threads.h"
@@ -82,19 +85,30 @@ bool Executable::run_if_trivial(std::span<const View* const> views, i64 size,
   const Schedule& schedule = schedule_;
   const double each = kPerInstruction * schedule.cost_with(numbers) +
                       kPerByte * schedule.widest * static_cast<double>(views.size());
-  if (!schedule.is_one_step || each * static_cast<double>(size) >= kShortNanoseconds) return false;
-  OneStep::Operands operands;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  const bool is_short = schedule.is_one_step ? each * static_cast<double>(size) < kShortNanoseconds
+                                             : schedule.fits_one_group && size <= kGroup;
+  if (!is_short) return false;
+  // Each operand has a buffer, so there are no more of them than groups.
+  std::array<Grid, Schedule::kMostGroups>
+      operands;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   for (int k = 0; k < std::ssize(views); ++k) {
     const View& view = *views[k];
     const bool is_index = k < std::ssize(schedule.inputs) && schedule.inputs[k].is_index;
     const i64 step = is_index ? kCounting : size_of(view.dtype);
     if (!lies_in_one_row(view, step, size) ||
-        !OneStep::takes(schedule, k, step, reinterpret_cast<u64>(view.data))) {
+        (schedule.is_one_step &&
+         !OneStep::takes(schedule, k, step, reinterpret_cast<u64>(view.data)))) {
       return false;
     }
     operands[k] = {static_cast<char*>(view.data), step, 0};
   }
-  OneStep(schedule, numbers).run(operands, size, 1);
+  if (schedule.is_plain_copy) {
+    std::memmove(operands[1].data, operands[0].data, size * operands[0].along);
+  } else if (schedule.is_one_step) {
+    OneStep(schedule, numbers).run(operands, size, 1);
+  } else {
+    run_one_group(schedule, operands, size, numbers);
+  }
   return true;
 }
 

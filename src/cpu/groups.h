@@ -18,6 +18,11 @@ inline i64 elements_to_line(const char* data, int size) {
   return static_cast<i64>(-reinterpret_cast<u64>(data) % kLine >> std::countr_zero<u32>(size));
 }
 
+// Room for a group of the widest elements.
+struct alignas(kLine) Group {
+  char bytes[kGroup * 8];
+};
+
 // Writes a group of copies of one element.
 inline void fill_group(char* to, const void* element, int size) {
   constexpr std::array<u64, 4> kRepeat = {0x0101010101010101, 0x0001000100010001,
@@ -42,6 +47,12 @@ inline void fill_group(char* to, const void* element, int size) {
 // Lanes past the end repeat the last element: stale values could send a vector down a rare path.
 inline void pad_group(char* data, i64 count, int size) {
   if (count % kGroup != 0) fill_group(data + count * size, data + (count - 1) * size, size);
+}
+
+// A copy of up to a group of elements, which the first of them pads.
+inline char* padded(Group& group, const Stream& elements, i64 count) {
+  fill_group(group.bytes, elements.data, static_cast<int>(elements.step));
+  return static_cast<char*>(std::memcpy(group.bytes, elements.data, count * elements.step));
 }
 
 }  // namespace lastbit::cpu

@@ -32,7 +32,7 @@ bool OneStep::takes(const Schedule& schedule, int k, i64 step, u64 addresses) {
   return size == 0 || (is_input && step == 0) || (step == size && (addresses & (size - 1)) == 0);
 }
 
-void OneStep::run(const Operands& operands, i64 columns, i64 rows) {
+void OneStep::run(std::span<const Grid> operands, i64 columns, i64 rows) {
   const i64 input_count = std::ssize(schedule_.inputs);
   const Grid& output = operands[input_count];
   const int arity = step_.arity;
@@ -81,8 +81,7 @@ void OneStep::run_under_a_group(char* out, i64 count) {
   for (int k = 0; k < step_.arity; ++k) {
     Stream& in = in_[k];
     if (in.step == 0 || schedule_.inputs[step_.arguments[k]].is_index) continue;
-    fill_group(filled_[k].bytes, in.data, static_cast<int>(in.step));
-    in.data = static_cast<char*>(std::memcpy(filled_[k].bytes, in.data, count * in.step));
+    in.data = padded(filled_[k], in, count);
   }
   step_.kernel(tail_.bytes, in_.data(), count);
   std::memcpy(out, tail_.bytes, count * step_.size);

@@ -19,13 +19,9 @@ class OneStep {
   // Whether operand k may lie so. `addresses` is the bitwise or of where its rows start.
   static bool takes(const Schedule& schedule, int k, i64 step, u64 addresses);
 
-  void run(const Operands& operands, i64 columns, i64 rows);
+  void run(std::span<const Grid> operands, i64 columns, i64 rows);
 
  private:
-  struct alignas(kLine) Group {
-    char bytes[kGroup * 8];
-  };
-
   void run_with_ends(char* out, i64 count, bool in_place);
   void run_under_a_group(char* out, i64 count);
   void run_part(char* out, i64 first, i64 count) const;

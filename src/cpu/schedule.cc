@@ -86,11 +86,15 @@ Schedule::Schedule(const Program& given)
     outputs.push_back({steps[step].result, step, kNone, dtype, output.summed != 0});
   }
   assign_buffers();
-  is_one_step = steps.size() == 1 && outputs.size() == 1 && !outputs[0].summed &&
-                inputs.size() <= kMaxArguments &&
-                std::ranges::all_of(inputs, [](const Input& input) {
-                  return input.only_for_draws == input.is_index;
-                });
+  const bool needs_no_block =
+      std::ranges::none_of(outputs, &Result::summed) &&
+      std::ranges::none_of(steps, [](const Step& step) { return step.pack != nullptr; }) &&
+      std::ranges::all_of(
+          inputs, [](const Input& input) { return input.only_for_draws == input.is_index; });
+  is_one_step =
+      needs_no_block && steps.size() == 1 && outputs.size() == 1 && inputs.size() <= kMaxArguments;
+  fits_one_group = needs_no_block && value_count <= kMostGroupValues &&
+                   buffer_count + std::ssize(number_sizes) <= kMostGroups;
 }
 
 double Schedule::cost_with(std::span<const u64> numbers) const {

@@ -14,6 +14,9 @@ namespace lastbit::cpu {
 // Values are numbered: the inputs by slot, then the numbers by slot, then tables and steps.
 struct Schedule {
   static constexpr int kNone = -1;
+  // What run_one_group keeps on the stack: buffers and numbers, and values.
+  static constexpr int kMostGroups = 24;
+  static constexpr int kMostGroupValues = 64;
 
   struct Step {
     Kernel kernel;
@@ -68,6 +71,7 @@ struct Schedule {
   int cost = 0;
   bool is_plain_copy = false;
   bool is_one_step = false;  // which OneStep can run
+  bool fits_one_group = false;
 
  private:
   void add_step(const Program& program, const Node& node, const Chain& chain,

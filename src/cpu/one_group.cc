@@ -1,0 +1,42 @@
+#include "cpu/one_group.h"
+
+#include <array>
+#include <cstring>
+
+#include "cpu/groups.h"
+
+namespace lastbit::cpu {
+
+// Every input is read before any output is written, so they may be the same.
+void run_one_group(const Schedule& schedule, std::span<const Grid> operands, i64 count,
+                   std::span<const u64> numbers) {
+  // NOLINTBEGIN(cppcoreguidelines-pro-type-member-init): written before they are read
+  std::array<Group, Schedule::kMostGroups> groups;
+  std::array<Stream, Schedule::kMostGroupValues> values;
+  std::array<Stream, kMaxArguments> in;
+  // NOLINTEND(cppcoreguidelines-pro-type-member-init)
+  const i64 input_count = std::ssize(schedule.inputs);
+  for (int k = 0; k < input_count; ++k) {
+    const Schedule::Input& input = schedule.inputs[k];
+    values[k] = {operands[k].data, operands[k].along};
+    if (input.size != 0 && !input.is_index) values[k].data = padded(groups[k], values[k], count);
+  }
+  for (int k = 0; k < std::ssize(schedule.number_sizes); ++k) {
+    char* const group = groups[schedule.buffer_count + k].bytes;
+    fill_group(group, &numbers[k], schedule.number_sizes[k]);
+    values[input_count + k] = {group, 0};
+  }
+  for (const Schedule::Table& table : schedule.tables) values[table.value] = table.stream;
+
+  for (const Schedule::Step& step : schedule.steps) {
+    for (int k = 0; k < step.arity; ++k) in[k] = values[step.arguments[k]];
+    step.kernel(groups[step.buffer].bytes, in.data(), kGroup);
+    values[step.result] = {groups[step.buffer].bytes, step.size};
+  }
+  for (int k = 0; k < std::ssize(schedule.outputs); ++k) {
+    const Grid& output = operands[input_count + k];
+    std::memcpy(output.data, groups[schedule.outputs[k].buffer].bytes, count * output.along);
+  }
+}
+
+}  // namespace lastbit::cpu
