@@ -11,7 +11,7 @@
 namespace lastbit {
 namespace {
 
-std::multiset<i64> bytes_of(const View& view) {
+std::multiset<i64> every_byte_of(const View& view) {
   std::multiset<i64> bytes;
   for (i64 element = 0; element < view.size(); ++element) {
     auto address = reinterpret_cast<i64>(view.data);
@@ -43,8 +43,8 @@ TEST(Overlap, AgreesWithComparingEveryByte) {
   for (int round = 0; round < 20000; ++round) {
     const View a = random_view(random, memory);
     const View b = random_view(random, memory);
-    const auto of_a = bytes_of(a);
-    const auto of_b = bytes_of(b);
+    const auto of_a = every_byte_of(a);
+    const auto of_b = every_byte_of(b);
     const bool shared = std::ranges::any_of(of_a, [&](i64 byte) { return of_b.contains(byte); });
     ASSERT_EQ(may_overlap(a, b), shared) << "round " << round;
     const bool repeats = std::ranges::adjacent_find(of_a) != of_a.end();
