@@ -6,6 +6,7 @@
 #include "api/execute.h"
 #include "fuse/epochs.h"
 #include "fuse/node_set.h"
+#include "layout/overlap.h"
 #include "layout/shape.h"
 #include "program/simplify.h"
 
@@ -16,17 +17,17 @@ using Memory = Dataflow::Memory;
 constexpr int kNone = Dataflow::kNone;
 
 // Work on a broadcast operand gets a pass of its own from this cost on. On the CPU that must save
-// more than the pass takes, and fit a budget; on a GPU the size has no say, or it would compile.
+// more than the pass takes; on a GPU the size has no say, or it would compile.
 constexpr int kHoistedCost = 12;
 constexpr double kHoistedSavings = 30'000;
-constexpr i64 kHoistedBytes = 512 << 10;
 constexpr int kHoistedValues = 32;
 
 class Lowering {
  public:
-  Lowering(const Graph& graph, const Arrays& arrays, Dataflow& flow)
+  Lowering(const Graph& graph, const Arrays& arrays, i64 budget, Dataflow& flow)
       : graph_(graph),
         arrays_(arrays),
+        budget_(budget),
         flow_(flow),
         epochs_(flow),
         known_(graph.nodes.size()),
@@ -94,7 +95,7 @@ class Lowering {
   NodeId lower(NodeId id) {
     Node node = graph_.nodes[id];
     const ShapeId shape = graph_.shape_of(id);
-    if (node.kind == Kind::load) return load(place(node.args[0]), shape);
+    if (node.kind == Kind::load) return load(place(node.args[0]));
     const NodeId argument = node.args[0];
     for (int k = 0; k < node.arity; ++k) node.args[k] = lowered_[node.args[k]];
     switch (node.kind) {
@@ -171,10 +172,15 @@ class Lowering {
     return leaf;
   }
 
-  NodeId load(Memory memory, ShapeId shape) {
-    if (const std::optional<NodeId> known = epochs_.value_of(memory.view)) return *known;
+  // An array that its own strides broadcast counts as the smaller one.
+  NodeId load(Memory memory) {
+    View& view = memory.view;
+    for (int k = 0; k < view.rank(); ++k) {
+      if (view.strides[k] == 0 && view.shape[k] > 1) view.shape[k] = 1;
+    }
+    if (const std::optional<NodeId> known = epochs_.value_of(view)) return *known;
     memory.epoch = flow_.last_epoch;
-    const NodeId leaf = add_leaf(memory, shape);
+    const NodeId leaf = add_leaf(memory, flow_.shapes.id_of(view.shape));
     epochs_.add_load(leaf);
     return leaf;
   }
@@ -239,12 +245,14 @@ class Lowering {
     const i64 repeats = flow_.shapes[shape].product() - distinct;
     const i64 bytes = distinct * size_of(flow_.nodes[value].dtype);
     if (repeats <= 0 || hoisted_values_ == kHoistedValues) return value;
-    if (flow_.device.is_cpu() && (static_cast<double>(repeats) * facts.cost < kHoistedSavings ||
-                                  bytes > kHoistedBytes - hoisted_bytes_))
-      return value;
+    const bool pays =
+        !flow_.device.is_cpu() || static_cast<double>(repeats) * facts.cost >= kHoistedSavings;
+    if (!pays || bytes > budget_ - flow_.hoisted_bytes) return value;
     ++hoisted_values_;
-    hoisted_bytes_ += bytes;
-    return in_memory(value);
+    flow_.hoisted_bytes += bytes;
+    const NodeId leaf = in_memory(value);
+    flow_.locals.back().is_hoisted = true;
+    return leaf;
   }
 
   NodeId view(NodeId value, const Dims& whole, const Window& window, ShapeId shape) {
@@ -275,21 +283,33 @@ class Lowering {
 
   const Graph& graph_;
   const Arrays& arrays_;
+  i64 budget_;
   Dataflow& flow_;
   Epochs epochs_;
   NodeSet known_;
   std::vector<NodeId> lowered_;
   std::vector<Facts> facts_;
   int hoisted_values_ = 0;
-  i64 hoisted_bytes_ = 0;
 };
+
+bool stores_over_part_of_a_load(const Dataflow& flow) {
+  return std::ranges::any_of(flow.tasks, [&](const Dataflow::Task& task) {
+    const View& target = task.target.view;
+    return task.target.array != kNone && std::ranges::any_of(flow.leaves, [&](const Memory& leaf) {
+             return leaf.array != kNone && !is_same_view(leaf.view, target) &&
+                    may_overlap(leaf.view, target);
+           });
+  });
+}
 
 }  // namespace
 
-Dataflow::Dataflow(const Graph& graph, const Arrays& arrays)
+Dataflow::Dataflow(const Graph& graph, const Arrays& arrays, i64 budget)
     : device(arrays.device), shapes(graph.shapes) {
-  Lowering lowering(graph, arrays, *this);
+  Lowering lowering(graph, arrays, budget, *this);
   for (int k = 0; k < std::ssize(graph.results); ++k) lowering.add_result(k);
+
+  has_partial_overlap = last_epoch != 0 || stores_over_part_of_a_load(*this);
 
   // Up to here the caller's memory had its addresses, which told what overlaps.
   const auto make_relative = [&](Memory& memory) {

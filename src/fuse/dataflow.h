@@ -26,6 +26,7 @@ struct Dataflow {
   struct Local {
     View view;
     int result = kNone;
+    bool is_hoisted = false;
     i64 written = 0;  // elements; the others are zeros
   };
   struct Task {
@@ -37,8 +38,12 @@ struct Dataflow {
     u64 summed = 0;
   };
 
-  // Refuses in-place steps on what cannot be written.
-  Dataflow(const Graph& graph, const Arrays& arrays);
+  // Refuses in-place steps on what cannot be written. Hoisted work takes `budget` bytes at most.
+  Dataflow(const Graph& graph, const Arrays& arrays, i64 budget);
+
+  bool is_hoisted(const Memory& memory) const {
+    return memory.local != kNone && locals[memory.local].is_hoisted;
+  }
 
   Device device;
   Shapes shapes;            // the Graph's, and more
@@ -47,6 +52,9 @@ struct Dataflow {
   std::vector<Local> locals;
   std::vector<Task> tasks;
   int last_epoch = 0;
+  i64 hoisted_bytes = 0;
+  // Whether a store to the caller's memory meets another view of it that has other elements.
+  bool has_partial_overlap = false;
 };
 
 }  // namespace lastbit

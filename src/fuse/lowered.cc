@@ -1,5 +1,8 @@
 #include "fuse/lowered.h"
 
+#include <array>
+#include <cstring>
+#include <limits>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -12,6 +15,8 @@ namespace {
 
 constexpr std::size_t kMostEntries = 512;
 constexpr std::size_t kMostBytes = 8 << 20;
+// What the CPU may keep at once of the work on broadcast operands.
+constexpr i64 kHoistedBytes = 512 << 10;
 
 // Everything that shapes a Dataflow: the Graph but for its numbers, each array's layout, and the
 // distance between any two whose ranges of addresses meet.
@@ -91,7 +96,14 @@ std::size_t size_in_bytes(const Lowered& lowered) {
 }  // namespace
 
 Lowered::Lowered(const Graph& graph, const Arrays& arrays)
-    : flow(graph, arrays), passes(plan_passes(flow)) {
+    : flow(graph, arrays, std::numeric_limits<i64>::max()), passes(plan_passes(flow)) {
+  if (arrays.device.is_cpu() && flow.hoisted_bytes > kHoistedBytes) {
+    slabs = cut_into_slabs(flow, passes, kHoistedBytes);
+    if (!slabs) {
+      flow = Dataflow(graph, arrays, kHoistedBytes);
+      passes = plan_passes(flow);
+    }
+  }
   for (const FusedPass& pass : passes) programs.push_back(compile(pass.program));
 }
 

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "api/compiled.h"
 #include "fuse/passes.h"
+#include "fuse/slabs.h"
 
 namespace lastbit {
 
@@ -18,6 +20,7 @@ struct Lowered {
 
   Dataflow flow;
   std::vector<FusedPass> passes;  // which point into `flow`
+  std::optional<Slabs> slabs;
   std::vector<std::shared_ptr<const Compiled>> programs;
 };
 

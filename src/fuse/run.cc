@@ -1,69 +1,20 @@
 // Runs a Recording's passes, or shows them.
 #include <algorithm>
+#include <chrono>
+#include <functional>
 #include <sstream>
 
 #include "api/draws.h"
 #include "api/execute.h"
 #include "cpu/float_mode.h"
 #include "fuse/lowered.h"
+#include "fuse/placement.h"
 #include "lastbit/call.h"
-#include "layout/overlap.h"
 
 namespace lastbit {
 namespace {
 
 constexpr int kNone = Dataflow::kNone;
-
-// A Dataflow's memory at the addresses of one call.
-class Placement {
- public:
-  // `locals` has the address of each local array.
-  Placement(const Dataflow& flow, const Arrays& arrays, std::span<void* const> locals)
-      : flow_(flow) {
-    views_.reserve(flow.leaves.size() + flow.tasks.size());
-    const auto place = [&](const Dataflow::Memory& memory) {
-      void* const first = memory.local != kNone   ? locals[memory.local]
-                          : memory.array != kNone ? arrays[memory.array]->data
-                                                  : nullptr;
-      views_.emplace_back(memory.view).data =
-          advanced(first, reinterpret_cast<i64>(memory.view.data));
-    };
-    std::ranges::for_each(flow.leaves, place);
-    std::ranges::for_each(flow.tasks, place, &Dataflow::Task::target);
-  }
-
-  // Its Program's inputs, and then the outputs.
-  std::vector<const View*> views_of(const FusedPass& pass) const {
-    std::vector<const View*> views;
-    views.reserve(pass.leaves.size() + pass.tasks.size());
-    for (const u32 leaf : pass.leaves) views.push_back(&views_[leaf]);
-    for (const Dataflow::Task* task : pass.tasks) views.push_back(&target_of(task));
-    return views;
-  }
-
-  // Copies what `pass` is about to overwrite, if a later pass must see it as it is now.
-  void keep_for_later(const FusedPass& pass, std::span<const FusedPass> later, Scratch& scratch) {
-    for (const FusedPass& reader : later) {
-      for (const u32 slot : reader.leaves) {
-        const Dataflow::Memory& leaf = flow_.leaves[slot];
-        const auto overwrites = [&](const Dataflow::Task* task) {
-          return task->target.array != kNone && leaf.epoch <= task->target.epoch &&
-                 may_overlap(views_[slot], target_of(task));
-        };
-        if (leaf.array != kNone && std::ranges::any_of(pass.tasks, overwrites))
-          views_[slot] = scratch.copy_of(views_[slot]);
-      }
-    }
-  }
-
- private:
-  const View& target_of(const Dataflow::Task* task) const {
-    return views_[flow_.leaves.size() + (task - flow_.tasks.data())];
-  }
-
-  const Dataflow& flow_;
-  std::vector<View> views_;  // of the leaves, and then of the tasks' targets
-};
 
 // All before the first pass, so that only the copy of an overlapping input can fail midway.
 std::vector<void*> allocate_locals(const Dataflow& flow, Library& library, Scratch& scratch) {
@@ -103,14 +54,83 @@ void rehearse(const Lowered& lowered, const Placement& placement, Device device,
   rehearsal.compile();
 }
 
+// `cut` changes the shape of each pass to that of the Placement's views.
+template <class Cut>
+void run_passes(const Lowered& lowered, const Graph& graph, Placement& placement, Library& library,
+                const Cut& cut) {
+  const std::span passes = lowered.passes;
+  Scratch scratch(library);
+  std::vector<u64> numbers;
+  for (std::size_t k = 0; k < passes.size(); ++k) {
+    const FusedPass& pass = passes[k];
+    if (pass.writes_callers_memory) placement.keep_for_later(pass, passes.subspan(k + 1), scratch);
+    std::vector<const View*> views = placement.views_of(pass);
+    numbers.resize(pass.numbers.size());
+    std::ranges::transform(pass.numbers, numbers.begin(),
+                           [&](u32 slot) { return graph.numbers[slot]; });
+    execute(*lowered.programs[k],
+            {.shape = cut(*pass.shape),
+             .views = views,
+             .numbers = numbers,
+             .device = lowered.flow.device,
+             .has_sum = pass.has_sum,
+             .summed = pass.summed,
+             .outputs_are_fresh = !pass.writes_callers_memory},
+            library);
+  }
+}
+
+// A Library whose `compute` is already under way, so that short passes do not each wait for an
+// interpreter's lock.
+class Computing final : public Library {
+ public:
+  explicit Computing(Library& outer) : Library(outer.promotion), outer_(outer) {}
+
+  void* allocate(const View& layout, int result) override {
+    return outer_.allocate(layout, result);
+  }
+  void* stream(Device device) override { return outer_.stream(device); }
+  void poll() override {
+    if (Clock::now() < polled_ + std::chrono::milliseconds(40)) return;
+    outer_.poll();
+    polled_ = Clock::now();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Library& outer_;
+  Clock::time_point polled_ = Clock::now();
+};
+
+void run_slabs(const Lowered& lowered, const Slabs& slabs, const Graph& graph,
+               const Placement& whole, Library& library) {
+  Computing computing(library);
+  for (i64 first = 0; first < slabs.extent; first += slabs.thickness) {
+    const auto cut = [&](Dims shape) {
+      if (const auto axis = slabs.axis_of(shape))
+        shape[*axis] = std::min(slabs.thickness, slabs.extent - first);
+      return shape;
+    };
+    Placement slab = whole;
+    slab.each([&](const Dataflow::Memory& memory, View& view) {
+      const std::optional<int> axis = slabs.axis_of(view.shape);
+      if (axis && !lowered.flow.is_hoisted(memory))
+        view.data = advanced(view.data, static_cast<i64>(u64(first) * u64(view.strides[*axis])));
+      view.shape = cut(view.shape);
+    });
+    run_passes(lowered, graph, slab, computing, cut);
+    computing.poll();
+  }
+}
+
 template <class Show>
 std::string show_passes(const Graph& graph, std::span<const View> inputs, const Show& show) {
   const Arrays arrays(graph, inputs, {});
-  const Dataflow flow(graph, arrays);
-  const Placement placement(flow, arrays, std::vector<void*>(flow.locals.size()));
+  const Lowered lowered(graph, arrays);
+  const Placement placement(lowered.flow, arrays, std::vector<void*>(lowered.flow.locals.size()));
   std::ostringstream text;
   int count = 0;
-  for (const FusedPass& pass : plan_passes(flow)) {
+  for (const FusedPass& pass : lowered.passes) {
     text << "// Pass " << ++count << ", over shape " << to_string(*pass.shape) << '\n'
          << show(pass, placement.views_of(pass));
   }
@@ -128,24 +148,10 @@ void Recording::run(std::span<const View> inputs, std::span<const View* const> o
   Scratch scratch(library);
   Placement placement(lowered->flow, arrays, allocate_locals(lowered->flow, library, scratch));
   if (!arrays.device.is_cpu()) rehearse(*lowered, placement, arrays.device, library);
-  const std::span passes = lowered->passes;
-  std::vector<u64> numbers;
-  for (std::size_t k = 0; k < passes.size(); ++k) {
-    const FusedPass& pass = passes[k];
-    if (pass.writes_callers_memory) placement.keep_for_later(pass, passes.subspan(k + 1), scratch);
-    std::vector<const View*> views = placement.views_of(pass);
-    numbers.resize(pass.numbers.size());
-    std::ranges::transform(pass.numbers, numbers.begin(),
-                           [&](u32 slot) { return graph_->numbers[slot]; });
-    execute(*lowered->programs[k],
-            {.shape = *pass.shape,
-             .views = views,
-             .numbers = numbers,
-             .device = arrays.device,
-             .has_sum = pass.has_sum,
-             .summed = pass.summed,
-             .outputs_are_fresh = !pass.writes_callers_memory},
-            library);
+  if (const std::optional<Slabs>& slabs = lowered->slabs) {
+    library.compute([&] { run_slabs(*lowered, *slabs, *graph_, placement, library); });
+  } else {
+    run_passes(*lowered, *graph_, placement, library, std::identity());
   }
 }
 

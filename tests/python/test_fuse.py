@@ -474,3 +474,48 @@ def test_a_repeated_call_is_checked_and_sees_new_numbers():
     x.flags.writeable = False
     with pytest.raises(ValueError, match="read-only"):
         f(x, 0, 1)
+
+
+def drawn_weights(x, w):
+    return lb.normal_like(x, seed=1) * lb.softplus(w) + lb.exp(x[..., :1])
+
+
+def updated_weights(x, w):
+    x *= lb.exp(w)
+    return lb.sum(x, 0), lb.erf(w)
+
+
+def decayed_weights(x, w):
+    y = x * lb.exp(w)
+    w *= 0.5
+    return y
+
+
+LARGE_BROADCASTS = [
+    lambda x, w: x * lb.lgamma(w) + lb.exp(w),
+    lambda x, w: x / lb.sum(x * lb.erf(w), 0, keepdims=True),
+    lambda x, w: lb.sum(x * lb.erf(w), -1),
+    lambda x, w: lb.sum(x * lb.erf(w)),
+    lambda x, w: lb.sum(x * lb.erf(w), 0) * w,
+    lambda x, w: x * lb.erf(w) + lb.erf(w)[::-1],
+    lambda x, w: lb.add(x[:, ::-1], lb.erf(w), out=x),
+    drawn_weights,
+    updated_weights,
+    decayed_weights,
+]
+
+
+@pytest.mark.parametrize("shape", [(3, 150_001), (2, 3, 70_001), (2, 301, 500), (140_000, 1, 2)])
+def test_work_on_a_large_broadcast_operand(shape, rng):
+    x, w = random_values(rng, "float32", shape), random_values(rng, "float32", shape[1:])
+    if shape[1] == 1:
+        w = x[..., :1] / 2
+    for case, f in enumerate(LARGE_BROADCASTS):
+        fused, single = (x.copy(), w.copy(order="F")), (x.copy(), w.copy())
+        outcomes = [(lb.fuse(f)(*fused), *fused), (f(*single), *single)]
+        flat = [[*(r if type(r) is tuple else [r]), *rest] for r, *rest in outcomes]
+        for actual, expected in zip(*flat, strict=True):
+            assert_same(actual, expected, case)
+    f, expanded = lb.fuse(LARGE_BROADCASTS[0]), np.broadcast_to(w, shape)
+    assert f.program(x, w).count("Pass") == f.program(x, expanded).count("Pass") == 2
+    assert_same(f(x, expanded), f(x, w))
