@@ -64,14 +64,14 @@ class Key {
 
   void add_arrays(const Arrays& arrays) {
     constexpr i64 kEnd = -1;
-    std::array<Bytes, std::size_t{3} * kMaxArrays> ranges;  // NOLINT(*-member-init)
+    std::array<AddressRange, std::size_t{3} * kMaxArrays> ranges;  // NOLINT(*-member-init)
     add(arrays.device.gpu);
     for (int k = 0; k < arrays.count(); ++k) {
       if (const View* const view = arrays[k]) {
         add(2 * static_cast<i64>(view->dtype) + view->writable);
         add(view->shape);
         add(view->strides);
-        ranges[k] = bytes_of(*view);
+        ranges[k] = range_of(*view);
         for (int other = 0; other < k; ++other) {
           if (arrays[other] == nullptr || !ranges[k].meets(ranges[other])) continue;
           add(other);

@@ -66,9 +66,9 @@ class Meeting {
 
 }  // namespace
 
-Bytes bytes_of(const View& view) {
+AddressRange range_of(const View& view) {
   const auto start = reinterpret_cast<std::intptr_t>(view.data);
-  Bytes bytes{start, start + size_of(view.dtype) - 1};
+  AddressRange bytes{start, start + size_of(view.dtype) - 1};
   for (int k = 0; k < view.rank(); ++k) {
     (view.strides[k] < 0 ? bytes.first : bytes.last) += view.strides[k] * (view.shape[k] - 1);
   }
@@ -76,8 +76,8 @@ Bytes bytes_of(const View& view) {
 }
 
 bool may_overlap(const View& a, const View& b) {
-  const Bytes of_a = bytes_of(a);
-  const Bytes of_b = bytes_of(b);
+  const AddressRange of_a = range_of(a);
+  const AddressRange of_b = range_of(b);
   if (!of_a.meets(of_b) || a.size() == 0 || b.size() == 0) return false;
   return Meeting(a, b).is_possible(of_b.last - of_a.first);
 }

@@ -6,13 +6,13 @@
 namespace lastbit {
 
 // The least and the greatest address of a view that is not empty.
-struct Bytes {
+struct AddressRange {
   i64 first;
   i64 last;
 
-  bool meets(const Bytes& other) const { return first <= other.last && other.first <= last; }
+  bool meets(const AddressRange& other) const { return first <= other.last && other.first <= last; }
 };
-Bytes bytes_of(const View& view);
+AddressRange range_of(const View& view);
 
 // Exact, so interleaved arrays do not overlap; true too if a bounded search cannot tell.
 bool may_overlap(const View& a, const View& b);
