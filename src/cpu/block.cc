@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <functional>
 #include <memory>
 
 #include "cpu/packing.h"
@@ -15,6 +16,11 @@ constexpr i64 kMostBufferBytes = 512 << 10;
 constexpr i64 kGroupBytes = kGroup * 8;
 // Fewer bytes than this are likely in the cache already, where prefetching only costs.
 constexpr i64 kPrefetchFrom = 12 << 20;
+// A Tape's blocks, per operand: in the cache, and far past it.
+constexpr i64 kTapedBytes = 2048;
+constexpr i64 kFarTapedBytes = 512;
+constexpr i64 kLeastTapedBlocks = 8;
+constexpr i64 kMostTapedCostPerByte = 2;
 
 char* thread_memory(i64 bytes) {
   struct alignas(kLine) Line {
@@ -202,6 +208,13 @@ void Block::run(const Piece& piece) {
 
 void Block::run_along(const Piece& piece, i64 times) {
   run(piece);
+  if (times >= kLeastTapedBlocks && suits_a_tape()) {
+    const i64 bytes = fetched_count_ != 0 ? kFarTapedBytes : kTapedBytes;
+    tape_.record(job_.schedule, std::span(values_, job_.schedule.value_count));
+    tape_.play(piece.columns, piece.columns * (times - 1),
+               std::min(piece.columns, bytes / job_.schedule.widest));
+    return;
+  }
   const Plan& plan = job_.plan;
   const i64 ahead = prefetch_distance(piece);
   while (--times > 0) {
@@ -223,6 +236,19 @@ void Block::run_along(const Piece& piece, i64 times) {
     compute(piece.columns, ahead);
     scatter_buffered(piece);
   }
+}
+
+// Far past the cache, dear work leaves time to prefetch in software, which then does better.
+bool Block::suits_a_tape() const {
+  if (fetched_count_ != 0 && job_.schedule.cost > kMostTapedCostPerByte * fetched_bytes_)
+    return false;
+  for (int k = 0; k < input_count_; ++k) {
+    const Schedule::Input& input = job_.schedule.inputs[k];
+    if (input.size == 0 || job_.plan.stride(k, 0) == 0) continue;
+    if (input.is_index || values_[k].data == buffer(k)) return false;
+  }
+  return std::all_of(is_direct_, is_direct_ + output_count_, std::identity()) &&
+         std::ranges::none_of(job_.schedule.steps, &Schedule::Step::packing);
 }
 
 void Block::scatter_buffered(const Piece& piece) {

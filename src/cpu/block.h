@@ -5,6 +5,7 @@
 
 #include "cpu/groups.h"
 #include "cpu/schedule.h"
+#include "cpu/tape.h"
 #include "layout/plan.h"
 
 namespace lastbit::cpu {
@@ -74,11 +75,13 @@ class Block {
   void scatter(int output, const Piece& piece, i64 offset);
   void compute(i64 count, i64 prefetch_ahead);
   void choose_prefetched();
+  bool suits_a_tape() const;
 
   const Job& job_;
   int input_count_;
   int output_count_;
   i64 buffer_bytes_;
+  Tape tape_;
   char* buffers_;
   char* spare_;
   Stream* values_;

@@ -519,3 +519,16 @@ def test_work_on_a_large_broadcast_operand(shape, rng):
     f, expanded = lb.fuse(LARGE_BROADCASTS[0]), np.broadcast_to(w, shape)
     assert f.program(x, w).count("Pass") == f.program(x, expanded).count("Pass") == 2
     assert_same(f(x, expanded), f(x, w))
+
+
+@pytest.mark.parametrize("size", [20_011, 1_100_003])
+def test_long_rows_of_cheap_steps(size, rng):
+    def f(x, y, column):
+        x += y * (column * 2 + 1)
+        return lb.less(x, y), lb.astype(x, "float64") - y, lb.astype(y, "float16")
+
+    x, y = random_values(rng, "float32", (2, 2, size))
+    column, twin = np.float32([[0.5], [3]]), x.copy()
+    for fused, single in zip(lb.fuse(f)(x, y, column), f(twin, y, column), strict=True):
+        assert_same(fused, single)
+    assert_same(x, twin)
