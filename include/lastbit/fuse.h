@@ -122,8 +122,8 @@ Fused<F> fuse(F f) {
   return Fused<F>(std::move(f));
 }
 
-inline Tensor sum(const View& x, const SumOptions& options = {}) {
-  return fuse([&](const Expr& values) { return sum(values, options); })(x);
-}
+Tensor sum(const View& x, const SumOptions& options = {});
+// The form that every binding uses, with the result from the library.
+void sum(const View& x, const SumOptions& options, Library& library);
 
 }  // namespace lastbit

@@ -18,6 +18,9 @@ def single_draw(
 ) -> Any:
     """The function of that name of the Random row."""
 
+def single_sum(x: Any, axes: Iterable[int] | None, keepdims: bool, dtype: Any) -> Any:
+    """None inside a fused function, or unless the engine can run on x as it is."""
+
 # See python/native/pytorch.h.
 def pytorch_seed_on_cpu(adapter: Adapter) -> int: ...
 def forward_finished(ctx: Any, /, *tensors: Any) -> Any: ...

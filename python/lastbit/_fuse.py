@@ -103,7 +103,9 @@ def sum(
     if keepdims not in (False, True):  # NumPy's third argument is the dtype
         raise TypeError(f"sum: keepdims must be a bool, not {keepdims!r}")
     axes = None if axis is None else _axes(axis)
-    return _core.call_fused(_core.sum, "sum", (x, axes, bool(keepdims), dtype), {}, out)
+    arguments = (x, axes, bool(keepdims), dtype)
+    total = _core.single_sum(*arguments) if out is None else None
+    return _core.call_fused(_core.sum, "sum", arguments, {}, out) if total is None else total
 
 
 def _axes(axis: Any) -> tuple[int, ...]:

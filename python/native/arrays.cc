@@ -51,7 +51,8 @@ Adapter::Adapter(nb::handle adapter)
   Promotion rules;
   if (nb::try_cast(adapter.type().attr("promotion"), rules)) fixed_promotion = rules;
   if (const nb::object capsule = hook(adapter, "exchange")) exchange = exchange_api(capsule);
-  if (const nb::object functions = hook(adapter, "pytorch")) pytorch.emplace(functions);
+  if (const nb::object functions = hook(adapter, "pytorch"))
+    pytorch = std::make_unique<const PyTorch>(functions);
 }
 
 Promotion Adapter::promotion() const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -25,7 +26,7 @@ struct Adapter {
   nb::object takes_over, expose, empty, stream, written, adopt, align, is_tracking;
   std::optional<Promotion> fixed_promotion;  // unless it is a property
   const DLPackExchangeAPI* exchange = nullptr;
-  std::optional<PyTorch> pytorch;
+  std::unique_ptr<const PyTorch> pytorch;
   int priority;
   bool direct, accepts_numpy, strong_scalars, has_scalars, is_immutable;
   mutable std::array<nb::object, kDTypeCount> dtypes;
@@ -37,6 +38,8 @@ const Adapter& intern_adapter(nb::handle adapter);
 const Adapter* adapter_of(nb::handle object);
 // The same, but that is refused.
 const Adapter& require_adapter(nb::handle object, const Site& site);
+
+inline bool is_array(nb::handle x) { return adapter_of(x) != nullptr && !is_numpy_scalar(x); }
 
 // False if the engine cannot use the array's memory as it is. Adds to `kept` what the view needs.
 bool read_array(nb::handle array, const Adapter& adapter, View& view,

@@ -60,7 +60,7 @@ bool Caller::settle() {
 }
 
 bool Caller::only_needs_backward() const {
-  return readable_ && tracked_ && adapter_->pytorch && adapter_->pytorch->only_needs_backward();
+  return readable_ && tracked_ && adapter_->pytorch->only_needs_backward();
 }
 
 nb::object Caller::take_result(int index) {
@@ -68,6 +68,11 @@ nb::object Caller::take_result(int index) {
   if (adapter_->adopt) return call_with(adapter_->adopt, result, like_);
   if (adapter_ != &numpy_adapter() || has_0d_array_ || !is_0d(result)) return result;
   return has_numpy_ ? to_scalar(result) : to_item(result);
+}
+
+nb::object Caller::track(nb::handle results, nb::handle task,
+                         std::span<const nb::handle> arguments) const {
+  return adapter_->pytorch->track(results, task, arguments);
 }
 
 void Caller::report_written(std::span<const nb::handle> arrays) const {

@@ -114,11 +114,11 @@ Request interpret(const Function& function, const Arguments& arguments) {
 
 // Numbers alone are computed at once, so that `if` works on the result.
 bool is_recorded(const Request& request) {
-  const auto is_array = [](nb::handle x) {
+  const auto is_no_number = [](nb::handle x) {
     return as_stand_in(x) != nullptr || !(is_number(x) || is_numpy_scalar(x));
   };
-  return request.out ||
-         std::any_of(request.operands.begin(), request.operands.begin() + request.count, is_array);
+  return request.out || std::any_of(request.operands.begin(),
+                                    request.operands.begin() + request.count, is_no_number);
 }
 
 nb::object record(Trace& trace, const Function& function, const Arguments& arguments,
@@ -200,8 +200,8 @@ nb::object run(const Function& function, const Arguments& arguments, const Reque
     }
   });
   if (is_plain) return request.out ? nb::borrow(request.out) : caller.take_result(0);
-  return caller.adapter().pytorch.value().track(caller.take_result(0), function.object,
-                                                std::span(arguments).first(function.arity));
+  return caller.track(caller.take_result(0), function.object,
+                      std::span(arguments).first(function.arity));
 }
 
 // A built-in function's only state is its module, so each has a module of its own.

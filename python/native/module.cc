@@ -9,6 +9,7 @@
 #include "lastbit/runtime.h"
 #include "random.h"
 #include "steps.h"
+#include "sum.h"
 #include "trace.h"
 #include "xla.h"
 
@@ -73,6 +74,7 @@ NB_MODULE(_core, module) {
   bind_functions(module);
   bind_pytorch(module);
   bind_random(module);
+  bind_sum(module);
   bind_stand_ins(module);
   bind_fuse(module);
   bind_xla(module);

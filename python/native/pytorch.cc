@@ -45,6 +45,9 @@ nb::object forward_finished(std::span<PyObject* const> arguments) {
   if (finished == nullptr || arguments.empty()) throw TypeError("forward: no call has finished");
   nb::setattr(arguments[0], kToSave, finished->tensors);  // all that save_for_backward does
   nb::setattr(arguments[0], kCall, finished->call);
+  if (PyTuple_Check(finished->result.ptr()) && nb::len(finished->result) > 1) {
+    nb::setattr(arguments[0], "materialize_grads", Py_False);
+  }
   return nb::borrow(finished->result);
 }
 
@@ -60,7 +63,8 @@ PyTorch::PyTorch(nb::handle functions)
       is_tracing_(functions.attr("is_tracing")),
       is_transformed_(functions.attr("is_transformed")),
       apply_(functions.attr("apply")),
-      steps_of_(functions.attr("steps_of")),
+      singles_(functions.attr("singles")),
+      recorded_(functions.attr("Recorded")),
       empty_on_cpu_(functions.attr("empty_on_cpu")),
       empty_on_gpu_(functions.attr("empty_on_gpu")),
       current_gpu_(functions.attr("current_gpu")),
@@ -93,7 +97,7 @@ bool PyTorch::is_transformed() const { return ask(is_transformed_); }
 
 bool PyTorch::only_needs_backward() const { return !is_forward_mode() && !is_transformed(); }
 
-nb::object PyTorch::track(nb::handle result, nb::handle function,
+nb::object PyTorch::track(nb::handle results, nb::handle task,
                           std::span<const nb::handle> arguments) const {
   auto* const type = reinterpret_cast<PyTypeObject*>(tensor_type_.ptr());
   const nb::object tensors = checked(PyTuple_New(std::ssize(arguments)));
@@ -104,9 +108,11 @@ nb::object PyTorch::track(nb::handle result, nb::handle function,
     PyTuple_SET_ITEM(tensors.ptr(), k, Py_NewRef(is_tensor ? argument : Py_None));
     PyTuple_SET_ITEM(others.ptr(), k, Py_NewRef(is_tensor ? Py_None : argument));
   }
-  const nb::object steps = checked(PyObject_GetItem(steps_of_.ptr(), function.ptr()));
+  const nb::object steps = PyTuple_Check(results.ptr())
+                               ? call_with(recorded_, task.attr("name"), task)
+                               : checked(PyObject_GetItem(singles_.ptr(), task.ptr()));
   const nb::object call = checked(PyTuple_Pack(2, steps.ptr(), others.ptr()));
-  const Finished finished(result, tensors, call);
+  const Finished finished(results, tensors, call);
   return call_on(apply_, tensors);
 }
 

@@ -25,8 +25,9 @@ class PyTorch {
   // Whether forward mode and torch.func are off.
   bool only_needs_backward() const;
 
-  // Enters a finished single call into autograd's graph. A null argument is None.
-  nb::object track(nb::handle result, nb::handle function,
+  // Enters a finished call into autograd's graph: a function's, with one result, or a Recording's,
+  // with a tuple. A null argument is None.
+  nb::object track(nb::handle results, nb::handle task,
                    std::span<const nb::handle> arguments) const;
 
   // Null for a GPU other than the current one. `dtype` is PyTorch's object for the layout's.
@@ -39,8 +40,8 @@ class PyTorch {
   bool is_forward_mode() const;
 
   nb::object tensor_type_, requires_grad_, is_neg_, has_tangent_, is_grad_enabled_, count_modes_,
-      is_tracing_, is_transformed_, apply_, steps_of_, empty_on_cpu_, empty_on_gpu_, current_gpu_,
-      new_word_, randomise_;
+      is_tracing_, is_transformed_, apply_, singles_, recorded_, empty_on_cpu_, empty_on_gpu_,
+      current_gpu_, new_word_, randomise_;
   void* (*data_of_)(PyObject* tensor);
   nb::object forward_ad_;
   nb::object level_name_ = checked(PyUnicode_InternFromString("_current_level"));

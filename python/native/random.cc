@@ -25,8 +25,6 @@ std::optional<u64> to_word(nb::handle value) {
   return word;
 }
 
-bool is_array(nb::handle x) { return adapter_of(x) != nullptr && !is_numpy_scalar(x); }
-
 // With the stand-ins of a fused function, for any arguments and any library.
 nb::object record(const Arguments& arguments) {
   const nb::object function = nb::module_::import_("lastbit._random").attr("record_draw");
@@ -97,9 +95,8 @@ Distribution distribution_of(std::string_view function) {
 
 void bind_random(nb::module_& module) {
   add_builtin<single_draw>(module, "single_draw");
-  module.def("pytorch_seed_on_cpu", [](nb::handle adapter) {
-    return intern_adapter(adapter).pytorch.value().seed_on_cpu();
-  });
+  module.def("pytorch_seed_on_cpu",
+             [](nb::handle adapter) { return intern_adapter(adapter).pytorch->seed_on_cpu(); });
 }
 
 }  // namespace lastbit::python

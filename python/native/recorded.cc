@@ -144,22 +144,26 @@ Objects run(const Recorded& recorded, const Objects& inputs, const Objects& outs
     out_views[k] = &views.back();
     written.push_back(outs[k]);
   }
-  if (!caller.settle()) {
+  const bool is_plain = caller.settle();
+  for (int slot = 0; caller.adapter().written && slot < recorded.input_count; ++slot) {
+    if (recorded.recording->writes(slot)) written.push_back(inputs[slot]);
+  }
+  if (!is_plain && !(written.empty() && !outs.empty() && caller.only_needs_backward())) {
     const nb::object take_over = caller.adapter().self.attr("take_over");
     results = to_objects(invoke(take_over, as_object(), to_list(inputs), to_list(outs)));
     if (results.size() != outs.size()) throw TypeError("an adapter gave too few or many results");
     return results;
   }
 
-  for (int slot = 0; caller.adapter().written && slot < recorded.input_count; ++slot) {
-    if (recorded.recording->writes(slot)) written.push_back(inputs[slot]);
-  }
   caller.write(written,
                [&] { recorded.recording->run({views.data(), inputs.size()}, out_views, caller); });
   for (int k = 0; k < recorded.result_count; ++k) {
     results[k] = outs[k].is_none() ? caller.take_result(k) : outs[k];
   }
-  return results;
+  if (is_plain) return results;
+  const std::vector<nb::handle> arguments(inputs.begin(), inputs.end());
+  return to_objects(
+      caller.track(checked(PyList_AsTuple(to_list(results).ptr())), as_object(), arguments));
 }
 
 void bind_recorded(nb::module_& module) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "api/sums.h"
 #include "cpu/float_mode.h"
 #include "fuse/graph.h"
 #include "layout/shape.h"
@@ -120,24 +121,12 @@ Expr Recording::sum(Expr x, const std::optional<Dims>& axes, bool keepdims,
                     std::optional<DType> dtype) {
   Graph& graph = open(x);
   graph.count_operation();
-  const Dims terms = graph.dims(x.node);
-  u64 summed = axes ? 0 : ~u64{0};
-  for (const i64 axis : axes.value_or(Dims())) checked_axis("sum", axis, terms.size(), summed);
-  Dims shape;
-  for (int k = 0; k < terms.size(); ++k) {
-    if ((summed >> k & 1) == 0) {
-      shape.push_back(terms[k]);
-    } else if (keepdims) {
-      shape.push_back(1);
-    }
-  }
-
-  const DType result = dtype.value_or(is_float(x.dtype) ? x.dtype : DType::int64);
-  NodeId node = graph.read(x.node);
-  if (!is_float(result)) node = graph.stored({x.dtype, x.strength, node}, result);
-  node = graph.sum(graph.convert(node, is_float(result) ? widened(result) : DType::int64), summed,
-                   shape, keepdims);
-  return shaped(is_float(result) ? node : graph.convert(node, result), result, Strength::array);
+  const SumRule rule(graph.dims(x.node), x.dtype, axes, keepdims, dtype);
+  const NodeId terms =
+      graph.settle(rule.add_terms(graph, {x.dtype, x.strength, graph.read(x.node)}));
+  const NodeId total = graph.sum(terms, rule.axes, rule.shape, keepdims);
+  return shaped(is_float(rule.result) ? total : graph.convert(total, rule.result), rule.result,
+                Strength::array);
 }
 
 Expr Recording::part_of(Expr x, const Window& window) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "layout/plan.h"
+#include "layout/shape.h"
 #include "refuse.h"
 
 namespace lastbit {
@@ -24,15 +25,6 @@ void add_slice(Window& window, i64 extent, const Slice& slice) {
 }
 
 }  // namespace
-
-int checked_axis(std::string_view function, i64 axis, int rank, u64& seen) {
-  if (axis < -rank || axis >= rank)
-    refuse<ValueError>(function, "axis ", axis, " is out of range for ", rank, " dimensions");
-  const auto counted = static_cast<int>(axis < 0 ? axis + rank : axis);
-  if ((seen >> counted & 1) != 0) refuse<ValueError>(function, "axis ", axis, " is given twice");
-  seen |= u64{1} << counted;
-  return counted;
-}
 
 Window Window::of_slice(const Dims& whole, std::span<const Index> indices) {
   const auto count = [&]<class T>(T) {

@@ -27,7 +27,4 @@ struct Window {
   Dims starts;
 };
 
-// Counts a negative axis from the end, and refuses one out of range or among those `seen`.
-int checked_axis(std::string_view function, i64 axis, int rank, u64& seen);
-
 }  // namespace lastbit

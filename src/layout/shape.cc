@@ -41,6 +41,15 @@ i64 checked_size(std::string_view function, std::string_view argument, const Dim
   return empty ? 0 : bytes / 8;
 }
 
+int checked_axis(std::string_view function, i64 axis, int rank, u64& seen) {
+  if (axis < -rank || axis >= rank)
+    refuse<ValueError>(function, "axis ", axis, " is out of range for ", rank, " dimensions");
+  const auto counted = static_cast<int>(axis < 0 ? axis + rank : axis);
+  if ((seen >> counted & 1) != 0) refuse<ValueError>(function, "axis ", axis, " is given twice");
+  seen |= u64{1} << counted;
+  return counted;
+}
+
 void sort_axes(Dims& axes, int rank, std::span<const View* const> views, int first) {
   // Negative if a lies inside b, and 0 if no view can tell.
   const auto compare = [&](i64 a, i64 b) -> i64 {

@@ -15,6 +15,9 @@ bool broadcasts_to(const Dims& from, const Dims& to);
 // The number of elements. Refuses a negative extent, and more elements than 2^63 bytes hold.
 i64 checked_size(std::string_view function, std::string_view argument, const Dims& shape);
 
+// Counts a negative axis from the end, and refuses one out of range or among those `seen`.
+int checked_axis(std::string_view function, i64 axis, int rank, u64& seen);
+
 // The stride of a view along an axis of the `rank` dimensions that it is broadcast to.
 inline i64 broadcast_stride(const View& view, int rank, int axis) {
   const int own = axis - (rank - view.rank());

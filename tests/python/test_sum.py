@@ -92,3 +92,18 @@ def test_axes_may_be_arrays_and_a_dtype_is_not_taken_for_keepdims():
         lb.sum(x, 1.0)
     with pytest.raises(TypeError, match="sum: keepdims"):
         lb.sum(x, 0, np.float32)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_a_single_sum_is_the_fused_one(dtype, device, rng):
+    fused = lb.fuse(lb.sum)
+    for shape, axis in [((), None), ((0, 3), 0), ((4, 1, 37), (0, 1)), ((5, 3), ())]:
+        x = device.put(rng.uniform(0, 9, shape).astype(dtype))
+        for result, keepdims in [
+            (None, False),
+            ("bfloat16", True),
+            ("int8", False),
+            ("bool", True),
+        ]:
+            given = (x, axis, keepdims, result)
+            assert_same(device.get(lb.sum(*given)), device.get(fused(*given)), given[1:])

@@ -30,7 +30,8 @@ class _Native:
     is_transformed = _autograd.is_transformed
     # In 2.11, `Function.apply` has a part in Python, which only serves torch.func.
     apply = super(torch.autograd.Function, _autograd.TrackedCall).apply  # type: ignore[attr-defined]
-    steps_of: ClassVar = {getattr(_functions, name): Single(name) for name in _functions.__all__}
+    Recorded = Recorded
+    singles: ClassVar = {getattr(_functions, name): Single(name) for name in _functions.__all__}
     # The allocators without the dispatcher, as compiled code calls them. torch.empty alone takes
     # as long as a whole small operator.
     empty_on_cpu = vars(torch._C._dynamo.guards)["_empty_strided_cpu"]
@@ -83,13 +84,6 @@ class Tensors(Adapter):
         return int.from_bytes(hashlib.blake2b(repr(state).encode(), digest_size=8).digest())
 
     def take_over(self, task: Task, inputs: list[Any], outs: list[Any]) -> list[Any]:
-        if (
-            type(task) is _core.Recording
-            and not task.written
-            and all(out is None for out in outs)
-            and _autograd.only_needs_backward(inputs)
-        ):
-            return list(_autograd.Tracked.apply(Recorded(task.name, task), *inputs))
         for name, x in named(task, inputs, outs):
             if isinstance(x, torch.Tensor) and (x.layout != torch.strided or x.is_nested):
                 layout = "nested" if x.is_nested else x.layout

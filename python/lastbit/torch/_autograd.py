@@ -18,24 +18,7 @@ from lastbit.torch._steps import Jvp, Steps, Vjp
 
 is_transformed = torch._C._are_functorch_transforms_active
 _PLAIN = frozenset([Tensor, torch.nn.Parameter])
-_NUMBERS = frozenset([float, int, bool, type(None)])
-_PLAIN_OR_NUMBERS = _PLAIN | _NUMBERS
-
-
-def only_needs_backward(inputs: Sequence[Any]) -> bool:
-    """The usual call in training, which can take the shortest way."""
-    tracked = False
-    for x in inputs:
-        if type(x) in _PLAIN:
-            tracked = tracked or x.requires_grad
-        elif type(x) not in _NUMBERS:
-            return False
-    return (
-        tracked
-        and torch.is_grad_enabled()
-        and forward_ad._current_level < 0
-        and not is_transformed()
-    )
+_PLAIN_OR_NUMBERS = _PLAIN | {float, int, bool, type(None)}
 
 
 def is_tracked(x: Tensor) -> bool:
@@ -132,7 +115,7 @@ class Tracked(torch.autograd.Function):
 
 
 class TrackedCall(torch.autograd.Function):
-    """A single call that has run already, with no forward mode: the usual one in training.
+    """A call that has run already, with no forward mode: the usual one in training.
 
     `PyTorch::track` in python/native/pytorch.cc applies it, and saves what `_save` would.
     """
@@ -140,8 +123,8 @@ class TrackedCall(torch.autograd.Function):
     forward = staticmethod(_core.forward_finished)
 
     @staticmethod
-    def backward(ctx: Any, cotangent: Tensor | None) -> tuple[Tensor | None, ...]:
-        return tuple(_derive(Vjp, ctx, ctx.needs_input_grad, [cotangent]))
+    def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
+        return tuple(_derive(Vjp, ctx, ctx.needs_input_grad, cotangents))
 
 
 class Dispatched(Tracked):

@@ -144,6 +144,7 @@ for _function in {getattr(_functions, _name) for _name in _functions.__all__}:
     )
 torch.compiler.substitute_in_graph(_random.draw)(_draw)
 _forward("call_fused", _call_fused)
+_forward("single_sum", lambda *args: None)
 _forward("dtype_of", _dtype_of)
 _forward("require_seeds", _require_seeds)
 for _name in ("sum", "stop_gradient", "derivative"):
