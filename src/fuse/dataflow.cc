@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "api/execute.h"
 #include "fuse/epochs.h"
@@ -24,10 +25,10 @@ constexpr int kHoistedValues = 32;
 
 class Lowering {
  public:
-  Lowering(const Graph& graph, const Arrays& arrays, i64 budget, Dataflow& flow)
+  Lowering(const Graph& graph, const Arrays& arrays, Dataflow::Options options, Dataflow& flow)
       : graph_(graph),
         arrays_(arrays),
-        budget_(budget),
+        options_(options),
         flow_(flow),
         epochs_(flow),
         known_(graph.nodes.size()),
@@ -127,9 +128,26 @@ class Lowering {
       if (given.exemplar != facts.exemplar && leaf_size(given.exemplar) > leaf_size(facts.exemplar))
         facts.exemplar = given.exemplar;
     }
+    return merged(node, facts);
+  }
+
+  // A function that is called twice, say for its value and its derivative, repeats its numbers.
+  NodeId merged(const Node& node, const Facts& facts) {
+    Node by_value = node;
+    for (int k = 0; k < node.arity && options_.merges_equal_numbers; ++k) {
+      const Node& given = flow_.nodes[node.args[k]];
+      if (given.kind != Kind::number) continue;
+      const std::pair value(given.dtype, graph_.numbers[given.slot]);
+      by_value.args[k] = first_with_value_.emplace(value, node.args[k]).first->second;
+    }
     const auto fresh = static_cast<NodeId>(flow_.nodes.size());
-    const NodeId id = known_.insert(node, fresh, flow_.nodes);
-    return id == fresh ? append(node, facts) : id;
+    const NodeId id = known_.insert(by_value, fresh);
+    if (id == fresh) return append(node, facts);
+    for (int k = 0; k < node.arity; ++k) {
+      if (const NodeId kept = flow_.nodes[id].args[k]; kept != node.args[k])
+        flow_.equal_numbers.emplace_back(flow_.nodes[kept].slot, flow_.nodes[node.args[k]].slot);
+    }
+    return id;
   }
 
   NodeId append(const Node& node, const Facts& facts) {
@@ -247,7 +265,7 @@ class Lowering {
     if (repeats <= 0 || hoisted_values_ == kHoistedValues) return value;
     const bool pays =
         !flow_.device.is_cpu() || static_cast<double>(repeats) * facts.cost >= kHoistedSavings;
-    if (!pays || bytes > budget_ - flow_.hoisted_bytes) return value;
+    if (!pays || bytes > options_.budget - flow_.hoisted_bytes) return value;
     ++hoisted_values_;
     flow_.hoisted_bytes += bytes;
     const NodeId leaf = in_memory(value);
@@ -283,10 +301,11 @@ class Lowering {
 
   const Graph& graph_;
   const Arrays& arrays_;
-  i64 budget_;
+  Dataflow::Options options_;
   Dataflow& flow_;
   Epochs epochs_;
   NodeSet known_;
+  std::map<std::pair<DType, u64>, NodeId> first_with_value_;  // of the numbers
   std::vector<NodeId> lowered_;
   std::vector<Facts> facts_;
   int hoisted_values_ = 0;
@@ -304,9 +323,9 @@ bool stores_over_part_of_a_load(const Dataflow& flow) {
 
 }  // namespace
 
-Dataflow::Dataflow(const Graph& graph, const Arrays& arrays, i64 budget)
+Dataflow::Dataflow(const Graph& graph, const Arrays& arrays, Options options)
     : device(arrays.device), shapes(graph.shapes) {
-  Lowering lowering(graph, arrays, budget, *this);
+  Lowering lowering(graph, arrays, options, *this);
   for (int k = 0; k < std::ssize(graph.results); ++k) lowering.add_result(k);
 
   has_partial_overlap = last_epoch != 0 || stores_over_part_of_a_load(*this);

@@ -2,6 +2,7 @@
 // Whatever else the Graph had has become memory that one task writes and others read.
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "fuse/arrays.h"
@@ -38,8 +39,13 @@ struct Dataflow {
     u64 summed = 0;
   };
 
-  // Refuses in-place steps on what cannot be written. Hoisted work takes `budget` bytes at most.
-  Dataflow(const Graph& graph, const Arrays& arrays, i64 budget);
+  struct Options {
+    i64 budget;  // bytes, for hoisted work
+    bool merges_equal_numbers;
+  };
+
+  // Refuses in-place steps on what cannot be written.
+  Dataflow(const Graph& graph, const Arrays& arrays, Options options);
 
   bool is_hoisted(const Memory& memory) const {
     return memory.local != kNone && locals[memory.local].is_hoisted;
@@ -51,6 +57,8 @@ struct Dataflow {
   std::vector<Memory> leaves;
   std::vector<Local> locals;
   std::vector<Task> tasks;
+  // Slots of the Graph's numbers, by pairs. It is right only while those are equal.
+  std::vector<std::pair<u32, u32>> equal_numbers;
   int last_epoch = 0;
   i64 hoisted_bytes = 0;
   // Whether a store to the caller's memory meets another view of it that has other elements.

@@ -1,5 +1,6 @@
 #include "fuse/lowered.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <limits>
@@ -22,8 +23,9 @@ constexpr i64 kHoistedBytes = 512 << 10;
 // distance between any two whose ranges of addresses meet.
 class Key {
  public:
-  Key(const Graph& graph, const Arrays& arrays) {
+  Key(const Graph& graph, const Arrays& arrays, bool merges_equal_numbers) {
     words_.reserve(4 * graph.nodes.size() + 12 * static_cast<std::size_t>(arrays.count()) + 64);
+    add(merges_equal_numbers ? 1 : 0);
     add_graph(graph);
     add_arrays(arrays);
   }
@@ -93,27 +95,38 @@ std::size_t size_in_bytes(const Lowered& lowered) {
          (flow.leaves.capacity() + flow.locals.capacity() + flow.tasks.capacity()) * sizeof(View);
 }
 
+std::shared_ptr<const Lowered> cached(const Graph& graph, const Arrays& arrays, bool merges) {
+  auto& cache = Cache<Lowered, kMostEntries, kMostBytes>::instance();
+  const Key key(graph, arrays, merges);
+  if (auto known = cache.find(key.bytes())) return known;
+  auto fresh = std::make_shared<const Lowered>(graph, arrays, merges);
+  const std::size_t bytes = key.bytes().size() + size_in_bytes(*fresh);
+  return cache.add(std::string(key.bytes()), std::move(fresh), bytes);
+}
+
 }  // namespace
 
-Lowered::Lowered(const Graph& graph, const Arrays& arrays)
-    : flow(graph, arrays, std::numeric_limits<i64>::max()), passes(plan_passes(flow)) {
+Lowered::Lowered(const Graph& graph, const Arrays& arrays, bool merges_equal_numbers)
+    : flow(graph, arrays, {std::numeric_limits<i64>::max(), merges_equal_numbers}),
+      passes(plan_passes(flow)) {
   if (arrays.device.is_cpu() && flow.hoisted_bytes > kHoistedBytes) {
     slabs = cut_into_slabs(flow, passes, kHoistedBytes);
     if (!slabs) {
-      flow = Dataflow(graph, arrays, kHoistedBytes);
+      flow = Dataflow(graph, arrays, {kHoistedBytes, merges_equal_numbers});
       passes = plan_passes(flow);
     }
   }
   for (const FusedPass& pass : passes) programs.push_back(compile(pass.program));
 }
 
+// Equal numbers may not stay so. A second entry then serves for any numbers, which on a GPU would
+// mean compiling again.
 std::shared_ptr<const Lowered> lower(const Graph& graph, const Arrays& arrays) {
-  auto& cache = Cache<Lowered, kMostEntries, kMostBytes>::instance();
-  const Key key(graph, arrays);
-  if (auto known = cache.find(key.bytes())) return known;
-  auto fresh = std::make_shared<const Lowered>(graph, arrays);
-  const std::size_t bytes = key.bytes().size() + size_in_bytes(*fresh);
-  return cache.add(std::string(key.bytes()), std::move(fresh), bytes);
+  auto lowered = cached(graph, arrays, arrays.device.is_cpu());
+  const bool holds = std::ranges::all_of(lowered->flow.equal_numbers, [&](const auto& slots) {
+    return graph.numbers[slots.first] == graph.numbers[slots.second];
+  });
+  return holds ? lowered : cached(graph, arrays, false);
 }
 
 }  // namespace lastbit

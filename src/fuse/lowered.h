@@ -13,7 +13,7 @@ namespace lastbit {
 
 // It holds no address and no number of the caller's.
 struct Lowered {
-  Lowered(const Graph& graph, const Arrays& arrays);
+  Lowered(const Graph& graph, const Arrays& arrays, bool merges_equal_numbers);
   Lowered(const Lowered&) = delete;
   Lowered& operator=(const Lowered&) = delete;
   ~Lowered() = default;

@@ -126,7 +126,7 @@ void run_slabs(const Lowered& lowered, const Slabs& slabs, const Graph& graph,
 template <class Show>
 std::string show_passes(const Graph& graph, std::span<const View> inputs, const Show& show) {
   const Arrays arrays(graph, inputs, {});
-  const Lowered lowered(graph, arrays);
+  const Lowered lowered(graph, arrays, arrays.device.is_cpu());
   const Placement placement(lowered.flow, arrays, std::vector<void*>(lowered.flow.locals.size()));
   std::ostringstream text;
   int count = 0;

@@ -532,3 +532,14 @@ def test_long_rows_of_cheap_steps(size, rng):
     for fused, single in zip(lb.fuse(f)(x, y, column), f(twin, y, column), strict=True):
         assert_same(fused, single)
     assert_same(x, twin)
+
+
+def test_steps_with_equal_numbers_merge_while_they_are_equal(rng):
+    def f(x, a, b, c):
+        return lb.erf(x * a), lb.erf(x * b) + lb.copysign(x, c), lb.copysign(x, a)
+
+    fused, x = lb.fuse(f), random_values(rng, "float32", 50)
+    assert fused.program(x, 2, 2, 3).count("erf") == 1
+    assert fused.cuda_source(x, 2, 2, 3) == fused.cuda_source(x, 2, 5, 3)
+    for numbers in (2, 2, 2), (3, 3, 3), (3, 2, 3), (0.0, 0.0, -0.0), (1, 1, 1):
+        assert_same(fused(x, *numbers), f(x, *numbers))

@@ -1,5 +1,7 @@
-// A kernel for each run of two links, and of three with no division. Each link rounds as its own
+// A kernel for each run of two links, and of the common ones of three. Each link rounds as its own
 // step would.
+#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "cpu/kernels/loops.h"
@@ -62,7 +64,12 @@ constexpr Kernel kernel_of() {
   }(std::make_index_sequence<sizeof...(kLinks) + 1>());
 }
 
-constexpr bool divides(Link link) { return link == Link::div || link == Link::div_into; }
+// Of three links, those with no division, or with one beside plain arithmetic.
+constexpr bool is_common(const std::array<Link, kMostLinks>& links) {
+  const auto count = [&](Link link) { return std::ranges::count(links, link); };
+  const auto divisions = count(Link::div) + count(Link::div_into);
+  return divisions == 0 || divisions + count(Link::chain) == 1;
+}
 
 template <class T, int kNumber>
 constexpr Kernel chain_kernel() {
@@ -76,8 +83,7 @@ constexpr Kernel chain_kernel() {
     return kernel_of<T, kFirst>();
   } else if constexpr (kStarts && kSecond != none && kThird == none) {
     return kernel_of<T, kFirst, kSecond>();
-  } else if constexpr (kStarts && kSecond != none && !divides(kFirst) && !divides(kSecond) &&
-                       !divides(kThird)) {
+  } else if constexpr (kStarts && kSecond != none && is_common({kFirst, kSecond, kThird})) {
     return kernel_of<T, kFirst, kSecond, kThird>();
   } else {
     return nullptr;
