@@ -20,8 +20,8 @@ nb::object call_on(nb::handle function, nb::handle tuple) {
 // The call that this thread is entering into autograd's graph, while it lives. As an argument of
 // `apply` it would cost autograd more than the call itself took.
 struct Finished {
-  Finished(nb::handle its_result, nb::handle its_tensors, nb::handle its_call)
-      : result(its_result),
+  Finished(nb::handle its_results, nb::handle its_tensors, nb::handle its_call)
+      : results(its_results),
         tensors(its_tensors),
         call(its_call),
         outer(std::exchange(current(), this)) {}
@@ -34,7 +34,7 @@ struct Finished {
     return innermost;
   }
 
-  nb::handle result, tensors, call;
+  nb::handle results, tensors, call;
   const Finished* outer;
 };
 
@@ -45,10 +45,11 @@ nb::object forward_finished(std::span<PyObject* const> arguments) {
   if (finished == nullptr || arguments.empty()) throw TypeError("forward: no call has finished");
   nb::setattr(arguments[0], kToSave, finished->tensors);  // all that save_for_backward does
   nb::setattr(arguments[0], kCall, finished->call);
-  if (PyTuple_Check(finished->result.ptr()) && nb::len(finished->result) > 1) {
+  if (PyTuple_Check(finished->results.ptr()) && nb::len(finished->results) > 1) {
+    // An unused result then gets no cotangent of zeros.
     nb::setattr(arguments[0], "materialize_grads", Py_False);
   }
-  return nb::borrow(finished->result);
+  return nb::borrow(finished->results);
 }
 
 }  // namespace

@@ -27,7 +27,10 @@ std::optional<u64> to_word(nb::handle value) {
 
 // With the stand-ins of a fused function, for any arguments and any library.
 nb::object record(const Arguments& arguments) {
-  const nb::object function = nb::module_::import_("lastbit._random").attr("record_draw");
+  static const nb::object* instance = nullptr;
+  const nb::object& function = lazily(instance, [] {
+    return new nb::object(nb::module_::import_("lastbit._random").attr("record_draw"));
+  });
   return std::apply([&](auto... each) { return call_with(function, each...); }, arguments);
 }
 

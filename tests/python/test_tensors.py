@@ -1,8 +1,11 @@
 """What DLPack does not tell of a PyTorch tensor, and the libraries' streams."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import lastbit as lb
 import numpy as np
 import pytest
+from support import run_script
 
 torch = pytest.importorskip("torch")
 
@@ -84,3 +87,20 @@ def test_work_is_ordered_on_the_current_stream(library, add):
             x += 1
             x = add(x, 1)
         assert (library.get(x) == 200).all()
+
+
+def test_threads_never_share_a_fresh_seed():
+    x = torch.empty(2, dtype=torch.float64)
+    with ThreadPoolExecutor(4) as pool:
+        draws = pool.map(lambda _: [lb.uniform_like(x)[0].item() for _ in range(500)], range(4))
+        assert len({value for each in draws for value in each}) == 2000
+
+
+def test_a_first_draw_in_inference_mode_leaves_later_ones_working():
+    run_script("""
+        import torch, lastbit as lb
+
+        with torch.inference_mode():
+            lb.uniform_like(torch.ones(1))
+        assert 0 < lb.uniform_like(torch.ones(1)) < 1
+    """)

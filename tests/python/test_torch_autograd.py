@@ -361,3 +361,17 @@ def test_no_grad_inside_a_fused_function_is_refused(leaf):
         f(x)
     with torch.no_grad():
         same(f(x), x * 2 * x)
+
+
+def test_a_tracked_call_saves_through_pytorchs_hooks(leaf):
+    x, packed = leaf(3), []
+
+    def pack(saved):
+        packed.append(saved.tolist())
+        return saved.detach()
+
+    with torch.autograd.graph.saved_tensors_hooks(pack, torch.clone):
+        y = lb.mul(3, x)
+    assert packed == [x.tolist()]
+    assert torch.equal(y, 3 * x)
+    assert torch.autograd.grad(y.sum(), x)[0].tolist() == [3, 3, 3]

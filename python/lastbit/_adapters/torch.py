@@ -19,7 +19,7 @@ _generator_lock = threading.Lock()
 
 
 class _Native:
-    """What python/native/pytorch.cc calls. A build without CUDA has None for its functions."""
+    """What python/native/pytorch.cc calls. Without CUDA, `current_gpu` is None."""
 
     Tensor = torch.Tensor
     forward_ad = vars(forward_ad)
@@ -29,7 +29,7 @@ class _Native:
     is_tracing = torch._C._is_tracing
     is_transformed = _autograd.is_transformed
     # In 2.11, `Function.apply` has a part in Python, which only serves torch.func.
-    apply = super(torch.autograd.Function, _autograd.TrackedCall).apply  # type: ignore[attr-defined]
+    apply = super(torch.autograd.Function, _autograd.TrackedCall).apply
     Recorded = Recorded
     singles: ClassVar = {getattr(_functions, name): Single(name) for name in _functions.__all__}
     # The allocators without the dispatcher, as compiled code calls them. torch.empty alone takes

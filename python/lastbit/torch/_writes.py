@@ -69,7 +69,7 @@ def _may_overlap(a: Tensor, b: Tensor) -> bool:
         _root(a) is _root(b)
         and a.storage_offset() * a.itemsize < end(b)
         and b.storage_offset() * b.itemsize < end(a)
-        and np.may_share_memory(_layout(a), _layout(b), max_work=100_000)
+        and np.may_share_memory(_layout(a), _layout(b), max_work=100_000)  # type: ignore[arg-type]
     )
 
 
