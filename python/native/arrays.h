@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
-#include "errors.h"
 #include "exposed.h"
+#include "interpreter.h"
 #include "lastbit/library.h"
 #include "ndarray.h"
 #include "pytorch.h"

@@ -2,7 +2,7 @@
 // Each reader fills a view that has no dimensions yet, and gives false if the engine cannot use it.
 #pragma once
 
-#include "errors.h"
+#include "interpreter.h"
 #include "lastbit/view.h"
 
 struct DLPackExchangeAPI;

@@ -2,7 +2,7 @@
 // which pickle by name.
 #pragma once
 
-#include "errors.h"
+#include "interpreter.h"
 
 namespace lastbit::python {
 

@@ -1,7 +1,7 @@
 // Fused calls: recording a Python function, and running or handing over what was recorded.
 #pragma once
 
-#include "errors.h"
+#include "interpreter.h"
 
 namespace lastbit::python {
 

@@ -1,7 +1,7 @@
 // NumPy's arrays and scalars, through its C API.
 #pragma once
 
-#include "errors.h"
+#include "interpreter.h"
 #include "lastbit/view.h"
 
 namespace lastbit::python {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "errors.h"
+#include "interpreter.h"
 #include "lastbit/view.h"
 
 namespace lastbit::python {

@@ -1,7 +1,7 @@
 // What a fused function gets for an array.
 #pragma once
 
-#include "errors.h"
+#include "interpreter.h"
 #include "lastbit/recording.h"
 
 namespace lastbit::python {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "errors.h"
+#include "interpreter.h"
 
 namespace lastbit::python {
 

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "errors.h"
+#include "interpreter.h"
 #include "lastbit/dims.h"
 #include "lastbit/number.h"
 
