@@ -111,7 +111,10 @@ class Writer {
     for (const NodeId id : guards.order()) write_step(id, guards);
     int slot = signature_.input_count;
     for (const Output& output : program_.outputs) {
-      out_ << "    element.write(X" << slot++ << "{}, v" << output.node << ");\n";
+      const Node& node = program_.nodes[output.node];
+      const bool narrows = is_narrowed_result(node);
+      out_ << (narrows ? "    element.write_narrowed(X" : "    element.write(X") << slot++
+           << "{}, v" << (narrows ? node.args[0] : output.node) << ");\n";
     }
     out_ << "  }\n";
     for (const std::string_view function : called_) {
@@ -119,6 +122,15 @@ class Writer {
            << "(F... x) { return " << function << "(x...); }\n";
     }
     out_ << "};\n\n";
+  }
+
+  // Whether it rounds float32 arithmetic to 16 bits, so that the sign of a NaN is free.
+  bool is_narrowed_result(const Node& node) const {
+    if (node.kind != Kind::cast || !is_half(node.dtype)) return false;
+    const Node& wide = program_.nodes[node.args[0]];
+    constexpr std::array kBasic{Op::add, Op::sub, Op::mul, Op::div, Op::fma, Op::chain};
+    return wide.kind == Kind::apply && wide.dtype == DType::float32 &&
+           (operation(wide.op).cost > kCheap || std::ranges::count(kBasic, wide.op) != 0);
   }
 
   // A thread skips the dear steps that it would discard, and so their rare paths too.

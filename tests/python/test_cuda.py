@@ -160,3 +160,12 @@ def test_past_two_to_the_31_elements(gpu, rng):
     positive = lb.fuse(lambda x, axis: lb.sum(x > 0, axis))
     assert positive(x, None).item() == rows * (row > 0).sum()
     assert_same(gpu.get(positive(x, 0)), rows * (row > 0))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_ties_in_trials_with_a_number(gpu, dtype):
+    """A short word ties with p once in 65,536 draws."""
+    like = np.zeros(1 << 21, dtype)
+    for p, offset in (0.3, 0), (0.3, 5), (1e-5, 0), (0.0, 0), (1.0, 3):
+        found = lb.bernoulli_like(gpu.put(like), p, seed=1, offset=offset)
+        assert_same(gpu.get(found), lb.bernoulli_like(like, p, seed=1, offset=offset))

@@ -29,6 +29,17 @@ struct alignas(clamped(kCount * sizeof(Word), 1, kVectorBytes)) Pack {
   Cell cells[kCount / kPerCell];
 };
 
+template <class Half>
+LASTBIT_FN u32 narrow_pair(float low, float high) {
+  u32 cell;
+  if constexpr (lanes::kSame<Half, BFloat16>) {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(cell) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(cell) : "f"(high), "f"(low));
+  }
+  return cell;
+}
+
 template <class T>
 LASTBIT_FN T load(const char* address) {
   return *reinterpret_cast<const T*>(address);

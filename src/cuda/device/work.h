@@ -35,6 +35,7 @@ struct Work : Space<K> {
     }
 
     Vector vectors[kTransposed ? kWidth : kDepth];
+    float waiting;  // for its neighbour, to be narrowed with it
   };
 
   // What the generated body sees: element k of one pack.
@@ -56,6 +57,20 @@ struct Work : Space<K> {
     LASTBIT_FN void write(X, Lane value) const {
       const auto word = lanes::ieee::bit_cast<typename X::Word>(typename X::Stored(value.v));
       work.template of<X>().vectors[pack].set(k, word);
+    }
+
+    // One instruction rounds two neighbours to 16 bits and packs them, but drops a NaN's sign.
+    template <class X>
+    LASTBIT_FN void write_narrowed(X x, lanes::Scalar<float> value) const {
+      using Half = typename X::Type;
+      auto& its = work.template of<X>();
+      if constexpr (kWidth == 1 || __CUDA_ARCH__ < 800) {
+        write(x, lanes::narrow<Half>(value));
+      } else if (k % 2 == 0) {
+        its.waiting = value.v;
+      } else {
+        its.vectors[pack].cells[k / 2] = narrow_pair<Half>(its.waiting, value.v);
+      }
     }
 
     template <class T>
