@@ -148,7 +148,7 @@ Objects run(const Recorded& recorded, const Objects& inputs, const Objects& outs
   for (int slot = 0; caller.adapter().written && slot < recorded.input_count; ++slot) {
     if (recorded.recording->writes(slot)) written.push_back(inputs[slot]);
   }
-  if (!is_plain && !(written.empty() && !outs.empty() && caller.only_needs_backward())) {
+  if (!is_plain && (!written.empty() || outs.empty() || !caller.only_needs_backward())) {
     const nb::object take_over = caller.adapter().self.attr("take_over");
     results = to_objects(invoke(take_over, as_object(), to_list(inputs), to_list(outs)));
     if (results.size() != outs.size()) throw TypeError("an adapter gave too few or many results");

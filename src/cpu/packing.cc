@@ -15,7 +15,7 @@ namespace {
 
 // The guarded work must cost this much for each value packed or unpacked: twice what that takes,
 // since about half of the work may remain.
-constexpr int kCostPerMove = 7;
+constexpr int kCostPerMove = 9;
 
 class Packer {
  public:

@@ -52,7 +52,8 @@ class Key {
   void add_graph(const Graph& graph) {
     add_all(graph.nodes);
     add_all(graph.stores);
-    for (const Graph::Details& details : graph.details) add(2 * details.shape + details.is_place);
+    for (const Graph::Details& details : graph.details)
+      add(i64{details.shape} * 2 + (details.is_place ? 1 : 0));
     add(std::ssize(graph.shapes.all));
     for (const Dims& shape : graph.shapes.all) add(shape);
     add(std::ssize(graph.windows));
@@ -70,7 +71,7 @@ class Key {
     add(arrays.device.gpu);
     for (int k = 0; k < arrays.count(); ++k) {
       if (const View* const view = arrays[k]) {
-        add(2 * static_cast<i64>(view->dtype) + view->writable);
+        add(2 * static_cast<i64>(view->dtype) + (view->writable ? 1 : 0));
         add(view->shape);
         add(view->strides);
         ranges[k] = range_of(*view);

@@ -1,7 +1,6 @@
 // Runs a Recording's passes, or shows them.
 #include <algorithm>
 #include <chrono>
-#include <functional>
 #include <sstream>
 
 #include "api/draws.h"
@@ -54,10 +53,9 @@ void rehearse(const Lowered& lowered, const Placement& placement, Device device,
   rehearsal.compile();
 }
 
-// `cut` changes the shape of each pass to that of the Placement's views.
-template <class Cut>
+// `shapes` is empty, or has each pass's in one slab.
 void run_passes(const Lowered& lowered, const Graph& graph, Placement& placement, Library& library,
-                const Cut& cut) {
+                std::span<const Dims> shapes = {}) {
   const std::span passes = lowered.passes;
   Scratch scratch(library);
   std::vector<u64> numbers;
@@ -69,7 +67,7 @@ void run_passes(const Lowered& lowered, const Graph& graph, Placement& placement
     std::ranges::transform(pass.numbers, numbers.begin(),
                            [&](u32 slot) { return graph.numbers[slot]; });
     execute(*lowered.programs[k],
-            {.shape = cut(*pass.shape),
+            {.shape = shapes.empty() ? *pass.shape : shapes[k],
              .views = views,
              .numbers = numbers,
              .device = lowered.flow.device,
@@ -118,7 +116,10 @@ void run_slabs(const Lowered& lowered, const Slabs& slabs, const Graph& graph,
         view.data = advanced(view.data, static_cast<i64>(u64(first) * u64(view.strides[*axis])));
       view.shape = cut(view.shape);
     });
-    run_passes(lowered, graph, slab, computing, cut);
+    std::vector<Dims> shapes;
+    shapes.reserve(lowered.passes.size());
+    for (const FusedPass& pass : lowered.passes) shapes.push_back(cut(*pass.shape));
+    run_passes(lowered, graph, slab, computing, shapes);
     computing.poll();
   }
 }
@@ -151,7 +152,7 @@ void Recording::run(std::span<const View> inputs, std::span<const View* const> o
   if (const std::optional<Slabs>& slabs = lowered->slabs) {
     library.compute([&] { run_slabs(*lowered, *slabs, *graph_, placement, library); });
   } else {
-    run_passes(*lowered, *graph_, placement, library, std::identity());
+    run_passes(*lowered, *graph_, placement, library);
   }
 }
 

@@ -110,6 +110,7 @@ Arrays run(Program program, const std::vector<u64>& numbers, Arrays arrays) {
   arrays.resize(arrays.size() + program.outputs.size(), std::vector<float>(size));
   const std::vector<View> views(arrays.begin(), arrays.end());
   std::vector<const View*> operands;
+  operands.reserve(views.size());
   for (const View& view : views) operands.push_back(&view);
   cpu::Executable(program).run(Plan({size}, operands, program.input_count(), false, 0), numbers,
                                false);
@@ -128,7 +129,8 @@ TEST(Guards, PackingChangesNoBit) {
     for (NodeId id = 0; id < program.nodes.size(); ++id) {
       if (program.nodes[id].dtype == float32) everything.outputs.push_back({id});
     }
-    packed += std::ranges::count(cpu::with_packing(program).nodes, Kind::unpack, &Node::kind) > 0;
+    if (std::ranges::count(cpu::with_packing(program).nodes, Kind::unpack, &Node::kind) > 0)
+      ++packed;
 
     std::mt19937 random(seed);
     Arrays inputs(2, std::vector<float>(std::array{1, 33, 256, 2100}[seed % 4]));
