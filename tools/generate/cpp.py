@@ -114,7 +114,8 @@ def _kernels(family: str, operations: list[Operation]) -> str:
     body = "using namespace math;\n\n"
     body += "".join(
         f"struct {op.name}_function {{\n"
-        f"  static constexpr bool kOnBits = {str(op.on_bits).lower()};\n  template <class... A>\n"
+        f"  static constexpr bool kOnBits = {str(op.on_bits).lower()};\n"
+        f"  static constexpr bool kStaged = {str(op.staged).lower()};\n  template <class... A>\n"
         f"  LASTBIT_FN static auto apply(A... a) {{ return {op.name}(a...); }}\n}};\n"
         for op in operations
     )

@@ -22,6 +22,7 @@ class Operation:
     partials: Sequence[str] = ()
     aliases: Sequence[str] = ()
     internal: bool = False
+    staged: bool = False
     on_bits: bool = False
 
     @property

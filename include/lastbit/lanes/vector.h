@@ -14,9 +14,33 @@ inline namespace LASTBIT_TARGET {
 
 namespace hn = hwy::HWY_NAMESPACE;
 static_assert(HWY_NATIVE_FMA, "an unfused MulAdd would change the bits");
+static_assert(HWY_HAVE_FLOAT64, "32-bit Arm's division and square root are approximate");
+static_assert(!HWY_HAVE_SCALABLE, "registers are members of classes, and have a fixed size");
+static_assert(HWY_IS_LITTLE_ENDIAN, "a lane's low half is read as the first of two narrow lanes");
 
 template <class T>
-inline constexpr int kRegisterLanes = HWY_MAX_BYTES / sizeof(T);
+inline constexpr int kRegisterLanes = hn::MaxLanes(hn::ScalableTag<T>());
+
+// a < b ? a : b and a > b ? a : b, which Highway's Min and Max do not promise for NaN or zeros.
+// clang-format off
+template <class R> LASTBIT_FN R float_min(R a, R b) { return hn::IfThenElse(hn::Lt(a, b), a, b); }
+template <class R> LASTBIT_FN R float_max(R a, R b) { return hn::IfThenElse(hn::Lt(b, a), a, b); }
+#if HWY_ARCH_X86  // which has instructions of just that meaning
+using Singles = hn::Vec<hn::ScalableTag<float>>;
+using Doubles = hn::Vec<hn::ScalableTag<double>>;
+#if HWY_TARGET <= HWY_AVX3
+LASTBIT_FN Singles float_min(Singles a, Singles b) { return {_mm512_min_ps(a.raw, b.raw)}; }
+LASTBIT_FN Doubles float_min(Doubles a, Doubles b) { return {_mm512_min_pd(a.raw, b.raw)}; }
+LASTBIT_FN Singles float_max(Singles a, Singles b) { return {_mm512_max_ps(a.raw, b.raw)}; }
+LASTBIT_FN Doubles float_max(Doubles a, Doubles b) { return {_mm512_max_pd(a.raw, b.raw)}; }
+#else
+LASTBIT_FN Singles float_min(Singles a, Singles b) { return {_mm256_min_ps(a.raw, b.raw)}; }
+LASTBIT_FN Doubles float_min(Doubles a, Doubles b) { return {_mm256_min_pd(a.raw, b.raw)}; }
+LASTBIT_FN Singles float_max(Singles a, Singles b) { return {_mm256_max_ps(a.raw, b.raw)}; }
+LASTBIT_FN Doubles float_max(Doubles a, Doubles b) { return {_mm256_max_pd(a.raw, b.raw)}; }
+#endif
+#endif
+// clang-format on
 
 // Result{op(first register of each argument), op(second register of each), ...}.
 template <class Result, class Op, class... Args>
@@ -56,7 +80,7 @@ struct VectorMask {
     return hn::AllTrue(D(), a.r[0]);
   }
 
-  Register r[kRegisters];
+  mutable Register r[kRegisters];
 };
 
 // kCount lanes in one or more registers. Several interleave their dependency chains, which keeps
@@ -134,17 +158,15 @@ struct Vector {
     return each<V>([](auto m, R p, R q) { return hn::IfThenElse(hn::RebindMask(D(), m), p, q); },
                    take, a, b);
   }
-  // x86's instructions have the meaning that scalar.h gives; Arm's treat NaN and zeros otherwise.
   LASTBIT_FN friend V min(V a, V b) {
-    if constexpr (kIsFloat<T> && !HWY_ARCH_X86) return select(a < b, a, b);
-    return each<V>([](R p, R q) { return hn::Min(p, q); }, a, b);
+    return each<V>([](R p, R q) { return kIsFloat<T> ? float_min(p, q) : hn::Min(p, q); }, a, b);
   }
   LASTBIT_FN friend V max(V a, V b) {
-    if constexpr (kIsFloat<T> && !HWY_ARCH_X86) return select(a > b, a, b);
-    return each<V>([](R p, R q) { return hn::Max(p, q); }, a, b);
+    return each<V>([](R p, R q) { return kIsFloat<T> ? float_max(p, q) : hn::Max(p, q); }, a, b);
   }
 
-  R r[kRegisters];
+  // Mutable, because GCC does not split a wholly const aggregate into registers.
+  mutable R r[kRegisters];
 
  private:
   template <class Op, class... Args>

@@ -4,6 +4,10 @@
 #include "lastbit/lanes/half.h"
 #include "lastbit/lanes/vector.h"
 
+#ifdef HWY_DISABLE_F16C
+#error "only the hardware's float16 conversions are specified for infinities and NaN"
+#endif
+
 namespace lastbit::lanes {
 inline namespace LASTBIT_TARGET {
 

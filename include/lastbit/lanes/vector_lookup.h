@@ -1,7 +1,6 @@
 // `lookup` for vectors. Gathers are slow on every CPU we know, so there are two other ways.
 #pragma once
 
-#include <array>
 #include <bit>
 
 #include "lastbit/lanes/table.h"
@@ -20,7 +19,10 @@ struct PermutedRow {
   static constexpr int kWidth = kRegisterLanes<T>;
   static constexpr Columns<TypeOf<kTable>> kByColumn{kTable};
 
-  LASTBIT_FN explicit PermutedRow(Index wrapped) : index(wrapped) {}
+  // A row in memory, between two stages.
+  using Element = UnsignedOf<T>;
+  LASTBIT_FN void store(Element* to) const { index.store(to); }
+  LASTBIT_FN static PermutedRow load(const Element* from) { return {Index::load(from)}; }
 
   LASTBIT_FN Vector<T, kCount> operator[](int column) const {
     const T* values = kByColumn.at + column * kRows;
@@ -33,7 +35,9 @@ struct PermutedRow {
     if constexpr (kRows == 4 && sizeof(T) == 4 && HWY_MAX_BYTES == 32) {
       // A shuffle within each half: AMD's AVX2 runs it four times as often as one across them.
       const hn::RebindToUnsigned<D> du;
-      const auto bytes = hn::MulAdd(i, hn::Set(du, 0x04040404), hn::Set(du, 0x03020100));
+      const auto lowest = hn::Dup128VecFromValues(du, 0, 0x04040404, 0x08080808, 0x0c0c0c0c);
+      const auto first = hn::TableLookupBytes(hn::ShiftLeft<2>(i), lowest);  // in all four bytes
+      const auto bytes = hn::Or(first, hn::Set(du, 0x03020100));
       return hn::BitCast(d,
                          hn::TableLookupBytes(hn::BitCast(du, hn::LoadDup128(d, values)), bytes));
     } else if constexpr (kRows <= kWidth) {
@@ -55,34 +59,46 @@ struct PermutedRow {
   Index index;
 };
 
+// The lanes of a vector as scalars.
+template <class Word, int kCount>
+struct Extracted {
+  // Moving 64 bits at a time out of the vector is the fastest way, also for 32-bit lanes.
+  LASTBIT_FN Word operator[](int lane) const {
+    constexpr int kPerPair = 8 / sizeof(Word);
+    const hn::ScalableTag<u64> d;
+    alignas(64) u64 pairs[kRegisterLanes<u64>];
+    hn::Store(hn::BitCast(d, lanes.r[lane / kRegisterLanes<Word>]), d, pairs);
+    return Word(pairs[lane % kRegisterLanes<Word> / kPerPair] >> lane % kPerPair * 32);
+  }
+
+  Vector<Word, kCount> lanes;
+};
+
 // Each lane loads 16 bytes of its row, and those are transposed. Reading a column loads its
-// neighbours too; the compiler shares that work between them.
-template <const auto& kTable, int kCount>
+// neighbours too; the compiler shares that work between them. `starts` counts in bytes.
+template <const auto& kTable, int kCount,
+          class Starts = Extracted<UnsignedOf<ElementOf<kTable>>, kCount>>
 struct TransposedRow {
   using T = ElementOf<kTable>;
   using D = hn::ScalableTag<T>;
-  using Word = UnsignedOf<T>;
   static constexpr int kGroup = 16 / sizeof(T);
 
-  LASTBIT_FN explicit TransposedRow(Vector<Word, kCount> wrapped) {
-    // Moving 64 bits at a time out of the vector is the fastest way, also for 32-bit lanes.
-    constexpr int kPerWord = 8 / sizeof(Word);
-    alignas(64) Word stored[kCount];
-    scaled(wrapped).store(stored);
-    const auto words = std::bit_cast<std::array<u64, kCount / kPerWord>>(stored);
-#pragma GCC unroll 64
-    for (int k = 0; k < kCount; ++k) starts[k] = Word(words[k / kPerWord] >> k % kPerWord * 32);
+  // A row in memory, between two stages. From there its starts are plain loads.
+  using Element = UnsignedOf<T>;
+  LASTBIT_FN void store(Element* to) const { starts.lanes.store(to); }
+  LASTBIT_FN static auto load(const Element* from) {
+    return TransposedRow<kTable, kCount, const Element*>{from};
   }
 
-  // Offsets in elements. A table is far under 2^32 of them, so 32-bit multiplies serve.
-  LASTBIT_FN static Vector<Word, kCount> scaled(Vector<Word, kCount> index) {
-    constexpr Word kPitch = TypeOf<kTable>::kPitch;
+  // A table is far under 2^32 bytes, so 32-bit multiplies serve.
+  LASTBIT_FN static TransposedRow at(Vector<Element, kCount> index) {
+    constexpr Element kPitch = sizeof(kTable.at[0]);
     if constexpr (std::has_single_bit(kPitch)) {
-      return index << std::countr_zero(kPitch);
-    } else if constexpr (sizeof(Word) == 8) {
-      return mul_low_words(index, kPitch);
+      return {{index << std::countr_zero(kPitch)}};
+    } else if constexpr (sizeof(Element) == 8) {
+      return {{mul_low_words(index, kPitch)}};
     } else {
-      return index * kPitch;
+      return {{index * kPitch}};
     }
   }
 
@@ -99,7 +115,8 @@ struct TransposedRow {
   template <class Part>
   LASTBIT_FN hn::Vec<Part> blocks(Part d, int lane, int first) const {
     if constexpr (hn::MaxLanes(d) == kGroup) {
-      return hn::Load(d, &kTable.at[0][0] + starts[lane] + first);
+      const char* group = reinterpret_cast<const char*>(kTable.at[0] + first) + starts[lane];
+      return hn::Load(d, reinterpret_cast<const T*>(group));
     } else {
       const hn::Half<Part> half;
       return hn::Combine(d, blocks(half, lane + hn::MaxLanes(half), first),
@@ -124,7 +141,7 @@ struct TransposedRow {
     }
   }
 
-  u64 starts[kCount];
+  Starts starts;
 };
 
 template <const auto& kTable, class I, int kCount>
@@ -135,9 +152,9 @@ LASTBIT_FN auto lookup(Vector<I, kCount> index) {
   constexpr int kMostPermuted = kRegisterLanes<T> * (HWY_MAX_BYTES == 64 ? 4 : 1);
   const auto wrapped = as<UnsignedOf<T>>(index) & (kRows - 1);
   if constexpr (kRows <= kMostPermuted) {
-    return PermutedRow<kTable, kCount>(wrapped);
+    return PermutedRow<kTable, kCount>{wrapped};
   } else {
-    return TransposedRow<kTable, kCount>(wrapped);
+    return TransposedRow<kTable, kCount>::at(wrapped);
   }
 }
 

@@ -19,6 +19,7 @@
 #include "lastbit/math/log_core.h"
 #include "lastbit/math/pair.h"
 #include "lastbit/math/polynomial.h"
+#include "lastbit/math/stages.h"
 #include "lastbit/math/tables/erfinv.h"
 
 namespace lastbit::math {
@@ -30,15 +31,10 @@ struct ErfinvStep {
   using T = Element<F>;
   static constexpr T kUnit = kErfinvUnit<T>;
 
-  // `distance` gives a - a0 exactly, from a0. Here q may be rounded, as it only picks the piece.
-  template <class Distance>
-  LASTBIT_FN ErfinvStep(F q, Distance distance) {
-    const auto row =
-        lookup<kErfinvAnchors<T>>(bits(q) >> (Format<F>::kFraction - kErfinvPieceBits<T>));
-    d = distance(row[0]);
-    slope = row[1];
-    start = row[2];
-    start_lo = row[3];
+  // From the anchor in `row`, and d = a - a0, which is exact.
+  template <class Row>
+  LASTBIT_FN ErfinvStep(const Row& row, F distance)
+      : d(distance), slope(row[1]), start(row[2]), start_lo(row[3]) {
     u = d * slope;
     const F s = start * u;
     const F v = u * u;
@@ -68,14 +64,26 @@ struct ErfinvStep {
   F d, slope, start, start_lo, u, bend;
 };
 
+// Here q may be rounded, as it only picks the piece.
 template <class F>
-LASTBIT_FN ErfinvStep<F> step_to_erf(F a) {
-  return {1 - a, [a](F a0) { return a - a0; }};
+LASTBIT_FN auto erfinv_anchor(F q) {
+  using T = Element<F>;
+  return lookup<kErfinvAnchors<T>>(bits(q) >> (Format<F>::kFraction - kErfinvPieceBits<T>));
+}
+
+template <class F, class Row>
+LASTBIT_FN ErfinvStep<F> step_to_erf(F a, const Row& anchor) {
+  return {anchor, a - anchor[0]};
+}
+
+template <class F, class Row>
+LASTBIT_FN ErfinvStep<F> step_to_erfc(F q, const Row& anchor) {
+  return {anchor, (1 - anchor[0]) - q};
 }
 
 template <class F>
 LASTBIT_FN ErfinvStep<F> step_to_erfc(F q) {
-  return {q, [q](F a0) { return (1 - a0) - q; }};
+  return step_to_erfc(q, erfinv_anchor(q));
 }
 
 // The terms of y^2 = w - log(pi w) / 2 - h, for q > 0 in the tail.
@@ -126,32 +134,51 @@ LASTBIT_FN F with_erfinv_tail_slope(F slope, F q) {
   return with_erfinv_tail(slope, q, [](F p) { return ErfinvTail<F>(p).derivative_times_q() / p; });
 }
 
+// q = erfc |y|, from erfc y.
+template <class F>
+LASTBIT_FN F nearer_tail(F x) {
+  return min(x, 2 - x);
+}
+
 // The y with erf(y) = x.
 // Worst error: float32 0.782 ULP at 0x1.667558p-127 (swept);
 // float64 0.774 ULP at -0x1.0000000000789p-6 (sampled).
-template <class F>
-LASTBIT_FN F erfinv(F x) {
-  const F a = abs(x);
-  return mul_sign(with_erfinv_tail_value(step_to_erf(a).value(), 1 - a), x);
+template <class X>
+LASTBIT_FN X erfinv(X argument) {
+  using F = Lanes<X>;
+  return in_stages(
+      argument, [](F x) { return carry(erfinv_anchor(1 - abs(x))); },
+      [](F x, auto anchor) { return carry(step_to_erf(abs(x), anchor).value()); },
+      [](F x, F y) { return mul_sign(with_erfinv_tail_value(y, 1 - abs(x)), x); });
 }
 
 // erfinv(1 - x).
 // Worst error: float32 0.769 ULP at 0x1.bbddbp-1 (swept);
 // float64 0.772 ULP at 0x1.f7fffffffffdap-1 (sampled).
-template <class F>
-LASTBIT_FN F erfcinv(F x) {
-  const F q = min(x, 2 - x);
-  return mul_sign(with_erfinv_tail_value(step_to_erfc(q).value(), q), 1 - x);
+template <class X>
+LASTBIT_FN X erfcinv(X argument) {
+  using F = Lanes<X>;
+  return in_stages(
+      argument, [](F x) { return carry(erfinv_anchor(nearer_tail(x))); },
+      [](F x, auto anchor) { return carry(step_to_erfc(nearer_tail(x), anchor).value()); },
+      [](F x, F y) { return mul_sign(with_erfinv_tail_value(y, nearer_tail(x)), 1 - x); });
 }
 
 // sqrt(2) erfinv(2 x - 1).
 // Worst error: float32 0.548 ULP at 0x1.800f42p-3 (swept);
 // float64 0.53 ULP at 0x1.7ffffffff1db8p-3 (sampled).
-template <class F>
-LASTBIT_FN F ndtri(F x) {
-  const F q = min(x + x, fnma(x, 2, 2));
-  const F z = step_to_erfc(q).value_times_root_two();
-  return mul_sign(with_erfinv_tail(z, q, [](F p) { return ErfinvTail<F>(p).value(2); }), x - 0.5);
+template <class X>
+LASTBIT_FN X ndtri(X argument) {
+  using F = Lanes<X>;
+  return in_stages(
+      argument, [](F x) { return carry(erfinv_anchor(nearer_tail(x + x))); },
+      [](F x, auto anchor) {
+        return carry(step_to_erfc(nearer_tail(x + x), anchor).value_times_root_two());
+      },
+      [](F x, F z) {
+        const auto tail = [](F p) { return ErfinvTail<F>(p).value(2); };
+        return mul_sign(with_erfinv_tail(z, nearer_tail(x + x), tail), x - 0.5);
+      });
 }
 
 // erfinv'(x) = sqrt(pi) / 2 exp(erfinv(x)^2).
@@ -160,7 +187,7 @@ LASTBIT_FN F ndtri(F x) {
 template <class F>
 LASTBIT_FN F erfinv_slope(F x) {
   const F a = abs(x);
-  return with_erfinv_tail_slope(step_to_erf(a).derivative(), 1 - a);
+  return with_erfinv_tail_slope(step_to_erf(a, erfinv_anchor(1 - a)).derivative(), 1 - a);
 }
 
 // erfcinv'(x) = -erfinv'(1 - x).
@@ -168,7 +195,7 @@ LASTBIT_FN F erfinv_slope(F x) {
 // float64 2.47 ULP at 0x1.a1975e4b563aap-703 (sampled).
 template <class F>
 LASTBIT_FN F erfcinv_slope(F x) {
-  const F q = min(x, 2 - x);
+  const F q = nearer_tail(x);
   return -with_erfinv_tail_slope(step_to_erfc(q).derivative(), q);
 }
 

@@ -114,10 +114,9 @@ LASTBIT_FN F nextafter(F x, F y) {
   const I to = as<Element<I>>(y);
   const I size = from & kMagnitude;
   const I goal = to & kMagnitude;
-  const I stepped = from + select(((from ^ to) < 0) | (goal < size), I(-1), I(1));
-  const I off_zero = (to ^ goal) | 1;
-  const I moved =
-      select((from == to) | ((size | goal) == 0), to, select(size == 0, off_zero, stepped));
+  const I start = select(size == 0, to ^ goal, from);  // a zero takes the goal's sign
+  const I ahead = to ^ start ^ size;  // the goal's magnitude, or negative if it lies across zero
+  const I moved = start + select(ahead < size, I(-1), I(0)) - select(ahead > size, I(-1), I(0));
   const I nan = static_cast<Element<I>>(Format<F>::kNanBits);
   return from_bits<F>(select((size > kInfinity) | (goal > kInfinity), nan, moved));
 }

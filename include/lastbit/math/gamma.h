@@ -1,7 +1,7 @@
 // The logarithm of the gamma function, and its first two derivatives, on the whole real line.
 //
-// gamma_core.h has the common path, x > 0. Negative x = -a is reflected, in float64 Pairs for both
-// precisions. With r = a - round(a) and G(r) = log(pi r / sin(pi r)), which is smooth and even:
+// gamma_core.h has x > 0. Negative x = -a is reflected, in float64 Pairs for both precisions. With
+// r = a - round(a) and G(r) = log(pi r / sin(pi r)), which is smooth and even:
 //
 //   lgamma(-a)   = -lgamma(a)   - log(a |r|)     + G(r)
 //   digamma(-a)  =  digamma(a)  + 1/a   + 1/r    - G'(r)
@@ -16,6 +16,7 @@
 #include "lastbit/math/log_core.h"
 #include "lastbit/math/pair.h"
 #include "lastbit/math/polynomial.h"
+#include "lastbit/math/stages.h"
 
 namespace lastbit::math {
 
@@ -41,6 +42,19 @@ LASTBIT_FN F gamma_patch(Mask<F> rare, F y, Fn fn, F x) {
   }
 }
 
+// float32: the wide piece of x plus `low`, or beyond(x) where there is none.
+template <const auto& kPieces, class X, class Beyond>
+LASTBIT_FN X gamma_by_wide_pieces(X argument, float low, Beyond beyond) {
+  using F = Lanes<X>;
+  return in_stages(
+      argument, [](F x) { return carry(gamma_piece<kPieces>(x)); },
+      [low](F x, auto row) { return carry(rounded(gamma_polynomial(row, x - row[0], F(low)))); },
+      [beyond](F x, F y) {
+        return patch(outside_range(x, F(kGammaWideLow<float>), F(kGammaWideHigh<float>)), y, beyond,
+                     x);
+      });
+}
+
 // The rare paths take float64 lanes.
 template <class F>
 LASTBIT_FN F lgamma_anywhere(F x) {
@@ -59,14 +73,34 @@ LASTBIT_FN F lgamma_anywhere(F x) {
   return select(((x <= 0) & (r == 0)) | (a > Format<F>::kMax), infinity<F>(), y);
 }
 
+template <class X>
+LASTBIT_FN X lgamma_by_heads(X argument) {
+  using F = Lanes<X>;
+  return in_stages(
+      argument,
+      [](F x) {
+        const auto [hi, lo] = log_pair(x);
+        return carry(hi, lo, gamma_row<kLgammaPieces<Element<F>>>(x));
+      },
+      [](F x, F hi, F lo, auto row) { return carry(rounded(lgamma_terms(x, {hi, lo}, row))); },
+      [](F x, F y) {
+        return gamma_patch((x < Format<F>::kMinNormal) | (x >= kGammaWhole<F>), y,
+                           [](auto w) { return lgamma_anywhere(w); }, x);
+      });
+}
+
 // log |gamma(x)|.
-// Worst error: float32 0.916 ULP at 0x1.1d5eb2p+0 (swept);
+// Worst error: float32 0.888 ULP at 0x1.1d0e58p+0 (sampled);
 // float64 0.775 ULP at 0x1.200000000000dp+0 (sampled).
-template <class F>
-LASTBIT_FN F lgamma(F x) {
-  return gamma_patch((x < Format<F>::kMinNormal) | (x >= kGammaWhole<F>),
-                     rounded(lgamma_terms(x, log_pair(x))),
-                     [](auto w) { return lgamma_anywhere(w); }, x);
+template <class X>
+LASTBIT_FN X lgamma(X argument) {
+  using F = Lanes<X>;
+  if constexpr (kSingle<F>) {
+    return gamma_by_wide_pieces<kLgammaWidePieces<float>>(argument, 0,
+                                                          [](F x) { return lgamma_by_heads(x); });
+  } else {
+    return lgamma_by_heads(argument);
+  }
 }
 
 // For x under the smallest normal float32, and +inf.
@@ -81,13 +115,34 @@ LASTBIT_FN F digamma_elsewhere(F x) {
   return select(a < kGammaPole, F(-1) / x, select(x > 0, x, y));
 }
 
+template <class X>
+LASTBIT_FN X digamma_by_heads(X argument) {
+  using F = Lanes<X>;
+  return in_stages(
+      argument,
+      [](F x) {
+        const auto [hi, lo] = log_pair(x);
+        return carry(hi, lo, gamma_row<kDigammaPieces<Element<F>>>(x));
+      },
+      [](F x, F hi, F lo, auto row) { return carry(rounded(digamma_terms(x, {hi, lo}, row))); },
+      [](F x, F y) {
+        return gamma_patch((x < Format<F>::kMinNormal) | (x > Format<F>::kMax), y,
+                           [](auto w) { return digamma_elsewhere(w); }, x);
+      });
+}
+
 // The derivative of lgamma.
-// Worst error: float32 0.749 ULP at 0x1.400558p+0 (swept);
+// Worst error: float32 0.696 ULP at 0x1.40135ep+0 (sampled);
 // float64 0.642 ULP at 0x1.3ca358d3883a8p+0 (sampled).
-template <class F>
-LASTBIT_FN F digamma(F x) {
-  return gamma_patch((x < Format<F>::kMinNormal) | (x > Format<F>::kMax), rounded(digamma_terms(x)),
-                     [](auto w) { return digamma_elsewhere(w); }, x);
+template <class X>
+LASTBIT_FN X digamma(X argument) {
+  using F = Lanes<X>;
+  if constexpr (kSingle<F>) {
+    return gamma_by_wide_pieces<kDigammaWidePieces<float>>(argument, kDigammaAtZero<float>,
+                                                           [](F x) { return digamma_by_heads(x); });
+  } else {
+    return digamma_by_heads(argument);
+  }
 }
 
 // For x under float32's kTrigammaLeast, and +inf.
@@ -104,13 +159,30 @@ LASTBIT_FN F trigamma_elsewhere(F x) {
                 select(x > 0, F(0), select(r == 0, infinity<F>(), y)));
 }
 
+template <class X>
+LASTBIT_FN X trigamma_by_heads(X argument) {
+  using F = Lanes<X>;
+  return in_stages(
+      argument, [](F x) { return carry(gamma_row<kTrigammaPieces<Element<F>>>(x)); },
+      [](F x, auto row) { return carry(rounded(trigamma_terms(x, row))); },
+      [](F x, F y) {
+        return gamma_patch((x < kTrigammaLeast<F>) | (x > Format<F>::kMax), y,
+                           [](auto w) { return trigamma_elsewhere(w); }, x);
+      });
+}
+
 // The derivative of digamma.
-// Worst error: float32 0.750 ULP at 0x1.f8df8cp+124 (swept);
+// Worst error: float32 0.790 ULP at 0x1.000448p-11 (sampled);
 // float64 0.749 ULP at 0x1.c1ce64dfc183dp+1020 (sampled).
-template <class F>
-LASTBIT_FN F trigamma(F x) {
-  return gamma_patch((x < kTrigammaLeast<F>) | (x > Format<F>::kMax), rounded(trigamma_terms(x)),
-                     [](auto w) { return trigamma_elsewhere(w); }, x);
+template <class X>
+LASTBIT_FN X trigamma(X argument) {
+  using F = Lanes<X>;
+  if constexpr (kSingle<F>) {
+    return gamma_by_wide_pieces<kTrigammaWidePieces<float>>(
+        argument, 0, [](F x) { return trigamma_by_heads(x); });
+  } else {
+    return trigamma_by_heads(argument);
+  }
 }
 
 }  // namespace lastbit::math

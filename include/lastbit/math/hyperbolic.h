@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lastbit/math/exp.h"
+#include "lastbit/math/stages.h"
 #include "lastbit/math/tables/hyperbolic.h"
 
 namespace lastbit::math {
@@ -59,28 +60,33 @@ LASTBIT_FN F cosh(F x) {
 // (below - y above) + (above - y below) t exact, and that corrects it.
 // Worst error: float32 0.708 ULP at -0x1.1acdd8p+3 (swept);
 // float64 0.708 ULP at 0x1.2e3650d211556p+4 (sampled).
-template <class F>
-LASTBIT_FN F tanh(F x) {
+template <class X>
+LASTBIT_FN X tanh(X argument) {
+  using F = Lanes<X>;
   using T = Element<F>;
-  constexpr T kSaturated = by_precision<F>(9.5, 20);          // the result rounds to 1
-  constexpr T kCoarse = by_precision<F>(0x1.8p7F, 0x1.8p16);  // a sum keeps 16 or 36 places
-  const F a = min(F(kSaturated), abs(x));
-  const F shifted = fma(a, 2 * kExpInverseLn2<T>, kExpShift<F>);
-  const F k = shifted - kExpShift<F>;
-  const F r = fnma(k, kExpLn2<T> / 2, a);
-  const F z = r * r;
-  const F series = polynomial<kTanhSeries<T>, 1>(z);
-  // t - r. In float32, the rest of ln 2 is worth only 0.06 ULP.
-  const F bend = kSingle<F> ? r * z * series : fma(r * z, series, k * (-kExpLn2Rest<T> / 2));
-  const F t = r + bend;
-
-  const F above = exp_power(shifted) + 1;
-  const F below = above - 2;  // their difference stays 2 until the result is within an ULP of 1
-  const F inverse = 1 / fma(below, t, above);
-  const F y = fma(fma(above, t, below), inverse, kCoarse) - kCoarse;
-  const F slope = fnma(y, below, above);
-  const F residual = fma(slope, bend, fma(slope, r, fnma(y, above, below)));
-  return copysign(fma(residual, inverse, y), x);
+  const auto reduce = [](F x) {
+    constexpr T kSaturated = by_precision<F>(9.5, 20);  // the result rounds to 1
+    const F a = min(F(kSaturated), abs(x));
+    const F shifted = fma(a, 2 * kExpInverseLn2<T>, kExpShift<F>);
+    const F k = shifted - kExpShift<F>;
+    const F r = fnma(k, kExpLn2<T> / 2, a);
+    const F z = r * r;
+    const F series = polynomial<kTanhSeries<T>, 1>(z);
+    // t - r. In float32, the rest of ln 2 is worth only 0.06 ULP.
+    const F bend = kSingle<F> ? r * z * series : fma(r * z, series, k * (-kExpLn2Rest<T> / 2));
+    return carry(r, bend, exp_power(shifted) + 1);
+  };
+  const auto divide = [](F /*x*/, F r, F bend, F above) {
+    constexpr T kCoarse = by_precision<F>(0x1.8p7F, 0x1.8p16);  // a sum keeps 16 or 36 places
+    const F t = r + bend;
+    const F below = above - 2;  // their difference stays 2 until the result is within an ULP of 1
+    const F inverse = 1 / fma(below, t, above);
+    const F y = fma(fma(above, t, below), inverse, kCoarse) - kCoarse;
+    const F slope = fnma(y, below, above);
+    const F residual = fma(slope, bend, fma(slope, r, fnma(y, above, below)));
+    return carry(fma(residual, inverse, y));
+  };
+  return in_stages(argument, reduce, divide, [](F x, F y) { return copysign(y, x); });
 }
 
 }  // namespace lastbit::math

@@ -3,6 +3,7 @@
 
 #include "lastbit/math/exp.h"
 #include "lastbit/math/log.h"
+#include "lastbit/math/stages.h"
 #include "lastbit/math/tables/logistic.h"
 
 namespace lastbit::math {
@@ -52,16 +53,24 @@ LASTBIT_FN F silu_tail(F x, Element<F> c) {
 // x / (1 + e^-x), with the denominator as a Pair.
 // Worst error: float32 0.628 ULP at -0x1.6871d4p+4 (swept);
 // float64 0.604 ULP at -0x1.5bca64d1a4f84p+9 (sampled).
-template <class F>
-LASTBIT_FN F silu(F x) {
-  const auto [power, fraction] = exp_parts<-1>(x);
-  const F e = power * fraction.hi;
-  const Pair<F> d = fast_two_sum(max(e, F(1)), min(e, F(1)));
-  const F inverse = 1 / d.hi;
-  const F residual = fnma(inverse, fma(power, fraction.lo, d.lo), fnma(inverse, d.hi, 1));
-  const F y = fma(x, inverse, x * inverse * residual);
-  const auto tails = [](F a) { return select(a > 0, a, silu_tail(a, 0)); };
-  return patch(abs(x) > kLogisticTail<F>, y, tails, x);
+template <class X>
+LASTBIT_FN X silu(X argument) {
+  using F = Lanes<X>;
+  const auto exponential = [](F x) {
+    const auto [power, fraction] = exp_parts<-1>(x);
+    return carry(power, fraction.hi, fraction.lo);
+  };
+  const auto divide = [](F x, F power, F hi, F lo) {
+    const F e = power * hi;
+    const Pair<F> d = fast_two_sum(max(e, F(1)), min(e, F(1)));
+    const F inverse = 1 / d.hi;
+    const F residual = fnma(inverse, fma(power, lo, d.lo), fnma(inverse, d.hi, 1));
+    return carry(fma(x, inverse, x * inverse * residual));
+  };
+  return in_stages(argument, exponential, divide, [](F x, F y) {
+    const auto tails = [](F a) { return select(a > 0, a, silu_tail(a, 0)); };
+    return patch(abs(x) > kLogisticTail<F>, y, tails, x);
+  });
 }
 
 // The derivative of silu. With e = e^-|x|, it is e (1 + x + e) / (1 + e)^2 for x < 0, and
@@ -74,36 +83,59 @@ LASTBIT_FN F silu_slope(F x) {
   return patch(abs(x) > kLogisticTail<F>, y, tails, x);
 }
 
+template <class F>
+LASTBIT_FN Pair<F> scaled(const ExpParts<F>& e) {
+  return {e.power * e.fraction.hi, e.power * e.fraction.lo};
+}
+
 // m + log(1 + e) for 0 < e <= 1. That needs no reduction: log(1 + e) = 2 atanh s, with
 // s = e / (2 + e) <= 1/3. The division's residual enters with the weight 1 / (1 + s).
 template <class F>
-LASTBIT_FN F add_log1p(F m, const ExpParts<F>& e) {
-  const F hi = e.power * e.fraction.hi;
+LASTBIT_FN F add_log1p(F m, Pair<F> e) {
+  const F hi = e.hi;
   const F s = hi / (hi + 2);
   const F z = s * s;
   const F complement = 1 - s;
-  const F residual = fma(e.power * e.fraction.lo, complement, fnma(s, hi, fnma(s, 2, hi)));
+  const F residual = fma(e.lo, complement, fnma(s, hi, fnma(s, 2, hi)));
   const Pair<F> sum = two_sum(m, s + s);
   const F small = fma(residual, complement + z, sum.lo);
   return sum.hi + fma(s * z, polynomial<kSoftplusSeries<Element<F>>>(z), small);
 }
 
-// log(1 + e^x) = max(x, 0) + log(1 + e^-|x|).
+// s log(1 + e^(s x)) for s = kSign, with log(1 + e^x) = max(x, 0) + log(1 + e^-|x|).
+template <int kSign, class X>
+LASTBIT_FN X signed_softplus(X argument) {
+  using F = Lanes<X>;
+  return in_stages(
+      argument,
+      [](F x) {
+        const auto [hi, lo] = scaled(exp_parts<-1>(abs(x)));
+        return carry(hi, lo);
+      },
+      [](F x, F hi, F lo) { return carry(add_log1p(max(kSign > 0 ? x : -x, F(0)), {hi, lo})); },
+      [](F x, F y) {
+        const auto tails = [](F a) {
+          return select(a > 0, a, exp_where(a < -kLogisticTail<F>, a));
+        };
+        y = patch(abs(x) > kLogisticTail<F>, y, tails, kSign > 0 ? x : -x);
+        return kSign > 0 ? y : -y;
+      });
+}
+
+// log(1 + e^x).
 // Worst error: float32 0.652 ULP at -0x1.f4339cp-11 (swept);
 // float64 0.586 ULP at 0x1.ac1328a312803p-24 (sampled).
-template <class F>
-LASTBIT_FN F softplus(F x) {
-  const F y = add_log1p(max(x, F(0)), exp_parts<-1>(abs(x)));
-  const auto tails = [](F a) { return select(a > 0, a, exp_where(a < -kLogisticTail<F>, a)); };
-  return patch(abs(x) > kLogisticTail<F>, y, tails, x);
+template <class X>
+LASTBIT_FN X softplus(X argument) {
+  return signed_softplus<1>(argument);
 }
 
 // log(1 / (1 + e^-x)) = -softplus(-x).
 // Worst error: float32 0.652 ULP at 0x1.f4339cp-11 (swept);
 // float64 0.601 ULP at -0x1.7ffa8fa027dd2p-27 (sampled).
-template <class F>
-LASTBIT_FN F log_sigmoid(F x) {
-  return -softplus(-x);
+template <class X>
+LASTBIT_FN X log_sigmoid(X argument) {
+  return signed_softplus<-1>(argument);
 }
 
 // log(e^a + e^b) = high + log(1 + e^(low - high)), with the difference as a Pair. Where the two
@@ -117,7 +149,8 @@ LASTBIT_FN F logaddexp(F a, F b) {
   const F low = min(b, a);  // the other one, also if either is NaN
   const Pair<F> gap = two_sum(low, -high);
   const Mask<F> close = gap.hi > -kLogisticTail<F>;
-  const F y = select(close, add_log1p(high, exp_parts(gap)), select(is_nan(low), low, high));
+  const F y =
+      select(close, add_log1p(high, scaled(exp_parts(gap))), select(is_nan(low), low, high));
   const auto tail = [](F p, F q) { return p + exp_anywhere(q); };
   return patch((!close) & (abs(high) < kAlmostZero), y, tail, high, low);
 }
@@ -126,34 +159,49 @@ LASTBIT_FN F logaddexp(F a, F b) {
 // exactly; elsewhere b = 1 does, inside the logarithm's reduction.
 // Worst error: float32 0.659 ULP at -0x1.3ba41ep-2 (swept);
 // float64 0.625 ULP at -0x1.5fcc9b2b8bdbfp-2 (sampled).
-template <class F>
-LASTBIT_FN F log1mexp(F x) {
-  const ExpReduced<F> reduced = exp_reduce(x);
-  const F c = select(reduced.k < -1, F(0), F(1));
-  const F b = 1 - c;
-  const Pair<F> v = normalised(exp_minus(reduced, c));
-  const Octave<F> k = octave_of(b - v.hi, 0.75);
-  const F scale = k.reduce(1);
-  const Pair<F> f = fast_two_fma(v.lo, -scale, fnma(v.hi, scale, fms(b, scale, 1)));
-  const F y = rounded(log_reduced<kLogWideSeries<Element<F>>>(k, f));
-  const auto ends = [](F a) { return select(a < -1, -exp_anywhere(a), log(-a)); };
-  return patch((x < -kLogisticTail<F>) | (x > -Format<F>::kMinNormal), y, ends, x);
+template <class X>
+LASTBIT_FN X log1mexp(X argument) {
+  using F = Lanes<X>;
+  const auto difference = [](F x) {
+    const ExpReduced<F> reduced = exp_reduce(x);
+    const F c = select(reduced.k < -1, F(0), F(1));
+    const Pair<F> v = normalised(exp_minus(reduced, c));
+    return carry(1 - c, v.hi, v.lo);
+  };
+  const auto its_log = [](F /*x*/, F b, F hi, F lo) {
+    const Octave<F> k = octave_of(b - hi, 0.75);
+    const F scale = k.reduce(1);
+    const Pair<F> f = fast_two_fma(lo, -scale, fnma(hi, scale, fms(b, scale, 1)));
+    return carry(rounded(log_reduced<kLogWideSeries<Element<F>>>(k, f)));
+  };
+  return in_stages(argument, difference, its_log, [](F x, F y) {
+    const auto ends = [](F a) { return select(a < -1, -exp_anywhere(a), log(-a)); };
+    return patch((x < -kLogisticTail<F>) | (x > -Format<F>::kMinNormal), y, ends, x);
+  });
 }
 
 // log(x / (1 - x)) = k log 2 + log(1 + f), with f = (2^-k x - (1 - x)) / (1 - x), whose numerator
 // is exact. The difference of the two's bits gives a k that keeps 1 + f in [2/3, 3/2].
 // Worst error: float32 0.581 ULP at 0x1.2ac214p-1 (swept);
 // float64 0.552 ULP at 0x1.aae4f20a5dd8fp-2 (sampled).
-template <class F>
-LASTBIT_FN F logit(F x) {
-  const Pair<F> complement = fast_two_sum(F(1), -x);
-  const Octave<F> k(bits(x) - bits(complement.hi) + Format<F>::kMinNormalBits / 2);
-  const Pair<F> f = fast_two_sum(k.reduce(x) - complement.hi, -complement.lo) / complement;
-  const F y = rounded(log_reduced<kLogWideSeries<Element<F>>>(k, f));
-  const auto ends = [](F a) {
-    return select(a < 1, log(a), select(a == 1, infinity<F>(), not_a_number<F>()));
+template <class X>
+LASTBIT_FN X logit(X argument) {
+  using F = Lanes<X>;
+  const auto odds = [](F x) {
+    const Pair<F> complement = fast_two_sum(F(1), -x);
+    const Octave<F> k(bits(x) - bits(complement.hi) + Format<F>::kMinNormalBits / 2);
+    const Pair<F> f = fast_two_sum(k.reduce(x) - complement.hi, -complement.lo) / complement;
+    return carry(k.field, f.hi, f.lo);
   };
-  return patch((x < Format<F>::kMinNormal) | (x >= 1), y, ends, x);
+  const auto its_log = [](F /*x*/, Bits<F> k, F hi, F lo) {
+    return carry(rounded(log_reduced<kLogWideSeries<Element<F>>>(Octave<F>(k), Pair<F>{hi, lo})));
+  };
+  return in_stages(argument, odds, its_log, [](F x, F y) {
+    const auto ends = [](F a) {
+      return select(a < 1, log(a), select(a == 1, infinity<F>(), not_a_number<F>()));
+    };
+    return patch((x < Format<F>::kMinNormal) | (x >= 1), y, ends, x);
+  });
 }
 
 // A logarithm within 0.75 ULP, so that its product with any number is within 2.

@@ -40,7 +40,9 @@ LASTBIT_FN F sum_by_duplication(F x, F p, F total, Term term, Whole /*whole*/) {
 template <class F>
 LASTBIT_FN F mvlgamma(F x, F p) {
   const auto term = [](F z, F twin) {
-    return fnma(fms(z, twin, twin), kLogTwoHigh<Element<F>>, rounded(lgamma_terms(z, log_pair(z))));
+    // z is not rare to float64's lgamma, which can do without the test.
+    const F whole = kSingle<F> ? lgamma(z) : rounded(lgamma_terms(z, log_pair(z)));
+    return fnma(fms(z, twin, twin), kLogTwoHigh<Element<F>>, whole);
   };
   const F constant = floor(p * p * 0.25) * kMvlgammaLogPi<Element<F>>;
   return sum_by_duplication(x, p, constant, term, [](auto a) { return lgamma(a); });

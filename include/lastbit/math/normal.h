@@ -1,5 +1,5 @@
-// The standard normal distribution function, and what is built on it. Values come from the grid of
-// gaussian_grid.h. Beyond it, and for slopes, ndtr(-a) = e^(-a^2 / 2) R(a) / 2, with the Mills
+// The standard normal distribution function, and what is built on it. Values come from grids, by
+// gaussian_grid.h. Beyond them, and for slopes, ndtr(-a) = e^(-a^2 / 2) R(a) / 2, with the Mills
 // ratio R(a) = erfcx(a / sqrt 2).
 #pragma once
 
@@ -7,6 +7,7 @@
 #include "lastbit/math/log_core.h"
 #include "lastbit/math/mills.h"
 #include "lastbit/math/pair.h"
+#include "lastbit/math/stages.h"
 #include "lastbit/math/tables/normal.h"
 
 namespace lastbit::math {
@@ -29,16 +30,19 @@ LASTBIT_FN NormalTail<F> normal_tail(F x) {
 }
 
 // The probability that a standard normal variable is below x.
-// Worst error: float32 0.784 ULP at -0x1.9f3b72p+3 (swept);
-// float64 0.798 ULP at -0x1.2c28da28fb97dp+5 (sampled).
-template <class F>
-LASTBIT_FN F ndtr(F x) {
-  const auto [value, d, slope] = ndtr_parts(min(kNdtrHighest<Element<F>>, x));
-  const auto far = [](F v) {
-    const auto [a, ratio, power, e] = normal_tail(v);
-    return tail_product(e, ratio) * (kTailDrop / 2) * power;
+// Worst error: float32 0.767 ULP at -0x1.9fad2ep+3 (sampled);
+// float64 0.745 ULP at -0x1.2c45f1e1043e9p+5 (sampled).
+template <class X>
+LASTBIT_FN X ndtr(X argument) {
+  using F = Lanes<X>;
+  const auto finish = [](F x, F value, F rest) {
+    const auto far = [](F v) {
+      const auto [a, ratio, power, e] = normal_tail(v);
+      return tail_product(e, ratio) * (kTailDrop / 2) * power;
+    };
+    return patch(x < kNdtrLowest<Element<F>>, value + rest, far, x);
   };
-  return patch(x < kNdtrLowest<Element<F>>, fma(d, slope, value), far, x);
+  return in_stages(argument, [](F x) { return ndtr_step(x); }, NdtrTerms{}, finish);
 }
 
 // ndtr' x = e^(-x^2 / 2) / sqrt(2 pi).
@@ -48,18 +52,20 @@ LASTBIT_FN F normal_density(F x) {
   return rounded(e) * (kAt<kHalfNormalPeak<Element<F>>, 0> * kTailDrop / 2) * power;
 }
 
-// x ndtr x. The centre nearest 0 lies just left of it, so both terms of a zero have its sign.
-// Worst error: float32 0.781 ULP at -0x1.a4d61cp+3 (swept);
-// float64 0.768 ULP at -0x1.2cf76fee1e549p+5 (sampled).
-template <class F>
-LASTBIT_FN F gelu(F x) {
-  const F held = min(kNdtrHighest<Element<F>>, x);
-  const auto [value, d, slope] = ndtr_parts(held);
-  const auto far = [](F v) {
-    const auto [a, ratio, power, e] = normal_tail(v);
-    return tail_product(e, ratio * a) * (-kTailDrop / 2) * power;
+// x ndtr x. The rest is +0 at a zero and positive in the last row, so zeros and infinity stay.
+// Worst error: float32 0.780 ULP at -0x1.a4d548p+3 (sampled);
+// float64 0.751 ULP at -0x1.2cfa1164b9d22p+5 (sampled).
+template <class X>
+LASTBIT_FN X gelu(X argument) {
+  using F = Lanes<X>;
+  const auto finish = [](F x, F value, F rest) {
+    const auto far = [](F v) {
+      const auto [a, ratio, power, e] = normal_tail(v);
+      return tail_product(e, ratio * a) * (-kTailDrop / 2) * power;
+    };
+    return patch(x < kNdtrLowest<Element<F>>, fma(x, value, x * rest), far, x);
   };
-  return patch(x < kNdtrLowest<Element<F>>, fma(x, value, held * d * slope), far, x);
+  return in_stages(argument, [](F x) { return ndtr_step(x); }, NdtrTerms{}, finish);
 }
 
 // gelu' x = ndtr x + x ndtr' x, and gelu'(a) = 1 - gelu'(-a).
@@ -71,44 +77,53 @@ LASTBIT_FN F gelu_slope(F x) {
               select(sign_bit(x), F(0), F(1)));
 }
 
-// log(base + u), for a base of 0 or 1 and a normalised u, without rounding their sum.
+// log(R(-x) / 2) - x^2 / 2, far to the left.
 template <class F>
-LASTBIT_FN F log_of_sum(F base, Pair<F> u) {
-  const Octave<F> k = octave_of(base + u.hi, 0.75);
-  const F scale = k.reduce(1);
-  const Pair<F> f = fast_two_fma(u.lo, scale, fma(u.hi, scale, fms(base, scale, 1)));
-  return rounded(log_reduced<kLogWideSeries<Element<F>>>(k, f));
+LASTBIT_FN F log_ndtr_left(F x) {
+  const F ratio = rounded(mills_far<kNormalFarFit<Element<F>>>(min(abs(x), 0x1p32F)));
+  const Pair<F> square = two_product(x * -0.5, x);
+  // min drops the NaN or infinity that an overflow leaves in the low word.
+  return square.hi + min(square.lo + rounded(log_pair(ratio * 0.5)), Format<F>::kMax);
 }
 
-// log q or log(1 - q), for q = ndtr(-|x|). Left of the grid, R(-x) / 2 stands in for q and x^2 / 2
-// is subtracted; right of it the result is -q (1 + q / 2).
-// Worst error: float32 0.784 ULP at 0x1.9f3b72p+3 (swept);
-// float64 0.653 ULP at 0x1.2c3c6d2240b3p+5 (sampled).
+// -q (1 + q / 2) with q = ndtr(-x), far to the right.
 template <class F>
-LASTBIT_FN F log_ndtr(F x) {
+LASTBIT_FN F log_ndtr_right(F x) {
+  const NormalTail<F> tail = normal_tail(x);
+  const F ratio = rounded(tail.ratio);
+  const F half_q = rounded(tail.e) * ratio * (kTailDrop / 4) * tail.power;
+  const F product = tail_product(tail.e, {tail.ratio.hi, fma(half_q, ratio, tail.ratio.lo)});
+  return product * (-kTailDrop / 2) * tail.power;
+}
+
+// log ndtr c + log(1 + t), with t = ndtr x / ndtr c - 1 from a grid of its own. Its rows get
+// denser in the tails, which keeps t small. The low word of log ndtr c joins t.
+// Worst error: float32 0.784 ULP at 0x1.9f3b72p+3 (sampled);
+// float64 0.616 ULP at 0x1.7b41db48ac554p+2 (sampled).
+template <class X>
+LASTBIT_FN X log_ndtr(X argument) {
+  using F = Lanes<X>;
   using T = Element<F>;
-  const auto [value, d, slope] = ndtr_parts(max(kNdtrLowest<T>, -abs(x)));
-  const Pair<F> q = fast_two_fma(d, slope, value);
-  Pair<F> u{mul_sign(q.hi, -x), mul_sign(q.lo, -x)};
-  const Mask<F> left = x < kNdtrLowest<T>;
-  if (any(left)) {
-    const F ratio = rounded(mills_far<kNormalFarFit<T>>(min(abs(x), 0x1p32F)));
-    u = {select(left, ratio * 0.5, u.hi), select(left, F(0), u.lo)};
-  }
-  F y = log_of_sum(select(sign_bit(x), F(0), F(1)), u);
-  if (any(left)) {
-    const Pair<F> square = two_product(x * -0.5, x);
-    // min drops the NaN or infinity that an overflow leaves in the low word.
-    y = select(left, square.hi + min(square.lo + y, Format<F>::kMax), y);
-  }
-  const auto right = [](F v) {
-    const NormalTail<F> tail = normal_tail(v);
-    const F ratio = rounded(tail.ratio);
-    const F half_q = rounded(tail.e) * ratio * (kTailDrop / 4) * tail.power;
-    const F product = tail_product(tail.e, {tail.ratio.hi, fma(half_q, ratio, tail.ratio.lo)});
-    return product * (-kTailDrop / 2) * tail.power;
+  const auto place = [](F x) {
+    constexpr T kWhole = Format<F>::kMinNormalBits;  // sums with it are whole numbers
+    const F density = fma(abs(x), kAt<kLogNdtrPlace<T>, 2>, kAt<kLogNdtrPlace<T>, 1>);
+    return carry(lookup<kLogNdtrGrid<T>>(bits(fma(x, density, kWhole + kAt<kLogNdtrPlace<T>, 0>))));
   };
-  return patch(x > -kNdtrLowest<T>, y, right, x);
+  const auto step = [](F x, auto row) {
+    const F d = x - row[0];
+    const F rest = fma(d * row[1], gaussian_step_excess(row[0], d), row[3]);
+    return carry(row[2], fma(d, row[1], rest));
+  };
+  const auto its_log = [](F /*x*/, F value, F t) {
+    return carry(value + fma(t * t, log_series<kLogNdtrStep<T>>(t), t));
+  };
+  return in_stages(argument, place, step, its_log, [](F x, F y) {
+    const auto far = [](F v) {
+      const F left = log_ndtr_left(v);
+      return any(v > kLogNdtrHighest<T>) ? select(v > 0, log_ndtr_right(v), left) : left;
+    };
+    return patch((x < kLogNdtrLowest<T>) | (x > kLogNdtrHighest<T>), y, far, x);
+  });
 }
 
 // ndtr' x / ndtr x: sqrt(2 / pi) / R(a) for x = -a, which tends to a.

@@ -26,14 +26,32 @@ LASTBIT_FN F polynomial(F x, F x2) {
   return fma(polynomial<kList, kFirst + 1, 2>(x2), x, polynomial<kList, kFirst, 2>(x2));
 }
 
-// row[kFirst] + x (row[kFirst + kStep] + ... + x row[kLast]), for a row from `lookup`.
-template <int kFirst, int kLast, int kStep = 1, class Row, class F>
+// row[kFirst] + x (row[kFirst + 1] + ... + x row[kLast]), for a row from `lookup`.
+template <int kFirst, int kLast, class Row, class F>
 LASTBIT_FN F row_polynomial(const Row& row, F x) {
   if constexpr (kFirst == kLast) {
     return row[kLast];
   } else {
-    const F higher = row_polynomial<kFirst + kStep, kLast, kStep>(row, x);
+    const F higher = row_polynomial<kFirst + 1, kLast>(row, x);
     return fma(higher, x, row[kFirst]);
+  }
+}
+
+template <class F>
+struct EvenOdd {
+  F even;
+  F odd;
+};
+
+// The polynomials of every other column from kFirst and from kFirst + 1. They advance in step,
+// because neighbouring columns are loaded together.
+template <int kFirst, int kLast, class Row, class F>
+LASTBIT_FN EvenOdd<F> row_polynomials(const Row& row, F x) {
+  if constexpr (kFirst + 1 == kLast) {
+    return {row[kFirst], row[kLast]};
+  } else {
+    const auto [even, odd] = row_polynomials<kFirst + 2, kLast>(row, x);
+    return {fma(even, x, row[kFirst]), fma(odd, x, row[kFirst + 1])};
   }
 }
 

@@ -1,6 +1,7 @@
 // sin, cos and tan of any angle in radians.
 #pragma once
 
+#include "lastbit/math/stages.h"
 #include "lastbit/math/tables/trig.h"
 #include "lastbit/math/trig_core.h"
 
@@ -46,25 +47,25 @@ struct TangentOfReduced {
 // sin x, from x = quadrant pi/2 + r.
 // Worst error: float32 0.884 ULP at 0x1.2a781ep+33 (swept);
 // float64 0.86 ULP at 0x1.2380381607354p+694 (sampled).
-template <class F>
-LASTBIT_FN F sin(F x) {
-  return on_reduced_angle<0>(SineOfReduced{}, x);
+template <class X>
+LASTBIT_FN X sin(X argument) {
+  return on_reduced_angle<0>(SineOfReduced{}, argument);
 }
 
 // cos x = sin(x + pi/2).
 // Worst error: float32 0.883 ULP at 0x1.9f2a9ep+34 (swept);
 // float64 0.862 ULP at 0x1.767e789c561f9p-1 (sampled).
-template <class F>
-LASTBIT_FN F cos(F x) {
-  return on_reduced_angle<1>(SineOfReduced{}, x);
+template <class X>
+LASTBIT_FN X cos(X argument) {
+  return on_reduced_angle<1>(SineOfReduced{}, argument);
 }
 
 // tan x, from x = quadrant pi/2 + r.
 // Worst error: float32 0.787 ULP at 0x1.fa185p+86 (swept);
 // float64 0.74 ULP at 0x1.8df833b766511p-1 (sampled).
-template <class F>
-LASTBIT_FN F tan(F x) {
-  return on_reduced_angle<0>(TangentOfReduced{}, x);
+template <class X>
+LASTBIT_FN X tan(X argument) {
+  return on_reduced_angle<0>(TangentOfReduced{}, argument);
 }
 
 }  // namespace lastbit::math

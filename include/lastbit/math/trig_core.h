@@ -3,6 +3,7 @@
 
 #include "lastbit/math/pair.h"
 #include "lastbit/math/polynomial.h"
+#include "lastbit/math/stages.h"
 #include "lastbit/math/tables/trig_core.h"
 
 namespace lastbit::math {
@@ -79,11 +80,23 @@ LASTBIT_FN ReducedAngle<F> reduce_huge_angle(F x) {
 }
 
 // fn(the reduction of x + kQuadrants pi/2), for any x.
-template <int kQuadrants, class Fn, class F>
-LASTBIT_FN F on_reduced_angle(Fn fn, F x) {
-  const auto beyond = [fn](F huge) { return fn(reduce_huge_angle<kQuadrants>(huge)); };
-  constexpr Element<F> kLimit = kModerateAngle<F>;
-  return patch(abs(x) > kLimit, fn(reduce_moderate_angle<kQuadrants>(x)), beyond, x);
+template <int kQuadrants, class Fn, class X>
+LASTBIT_FN X on_reduced_angle(Fn fn, X argument) {
+  using F = Lanes<X>;
+  return in_stages(
+      argument,
+      [](F x) {
+        const auto [r, quadrant] = reduce_moderate_angle<kQuadrants>(x);
+        return carry(r.hi, r.lo, quadrant);
+      },
+      [fn](F /*x*/, F hi, F lo, Bits<F> quadrant) {
+        return carry(fn(ReducedAngle<F>{{hi, lo}, quadrant}));
+      },
+      [fn](F x, F y) {
+        const auto beyond = [fn](F huge) { return fn(reduce_huge_angle<kQuadrants>(huge)); };
+        constexpr Element<F> kLimit = kModerateAngle<F>;
+        return patch(abs(x) > kLimit, y, beyond, x);
+      });
 }
 
 }  // namespace lastbit::math

@@ -15,6 +15,9 @@ set(neon_highway HWY_NEON_WITHOUT_AES)
 
 list(TRANSFORM operation_lists REPLACE ".*/(.*)\\.toml" "${generated}/src/cpu/kernels/\\1.cc"
      OUTPUT_VARIABLE families)
+# `flatten` does not reach the clones that these passes make, which would stay calls in hot loops.
+set_source_files_properties(${families} PROPERTIES COMPILE_OPTIONS
+                            "$<$<CXX_COMPILER_ID:GNU>:-fno-ipa-sra;-fno-ipa-cp>")
 file(GLOB shared CONFIGURE_DEPENDS *.cc)
 
 foreach(target IN LISTS LASTBIT_VECTOR_TARGETS ITEMS scalar)

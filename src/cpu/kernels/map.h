@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "cpu/kernels/loops.h"
+#include "cpu/kernels/strips.h"
 
 namespace lastbit::cpu::LASTBIT_TARGET {
 
@@ -30,6 +31,8 @@ constexpr Kernel kernel_of(std::index_sequence<k...> /*arguments*/) {
     return each_value<Fn, bool, Repeated<T, k>...>;
   } else if constexpr ((kIsInteger && kTakesIntegers) || (kIsHalf && Fn::kOnBits)) {
     return each_value<Fn, T, Repeated<T, k>...>;
+  } else if constexpr (kIsFloat && Fn::kStaged && Floats<float, 1>::kLanes > 1) {
+    return each_strip<Fn, Floats<T, kRegisters>>;
   } else if constexpr (kIsFloat ? !gives_bool(kRule)
                                 : kIsHalf && has_half_form(kRule, kArity, kCost) &&
                                       !is_tabulated(kRule, kArity, kCost)) {

@@ -1,4 +1,4 @@
-"""Pieces of lgamma, digamma and trigamma on [1/2, 15/2), and their series outside it."""
+"""Pieces of lgamma, digamma and trigamma and their series beyond the pieces."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ DEGREE = {F32: 5, F64: 11}
 REFLECTION_DEGREE = 14  # and one more for each derivative
 # Eight pieces a binade. The last edge is where Stirling's series takes over.
 EDGES = [2.0**exponent * (1 + k / 8) for exponent in range(-1, 3) for k in range(8)]
+WIDE_EDGES = [2.0 ** (k // 8 - 12) * (1 + k % 8 / 8) for k in range(257)]  # float32's 32 binades
 
 Row = tuple[list[Real], mpfr]  # the columns, and the error of their fit
 
@@ -31,12 +32,17 @@ class Pieces:
 
     def write(self, header: Header, form: Format) -> None:
         rows = [self._piece(low, high, form) for low, high in pairwise(EDGES)]
-        rows.append(self._stirling(form))
-        rows = rows[16:] + rows[:16]  # the index is the float's own bits, so 2 comes first
+        self._table(header, "Pieces", form, [*rows, self._stirling(form)], EDGES[0])
+        if form == F32:
+            rows = [self._piece(low, high, form, rounds=2) for low, high in pairwise(WIDE_EDGES)]
+            self._table(header, "WidePieces", form, rows, WIDE_EDGES[0])
+
+    def _table(self, header: Header, kind: str, form: Format, rows: list[Row], low: float) -> None:
+        turn = -(form.to_bits(low) >> (form.precision - 4)) % len(rows)  # a float's bits index it
         header.table(
-            f"k{self.name}Pieces",
+            f"k{self.name}{kind}",
             form,
-            [columns for columns, _ in rows],
+            [columns for columns, _ in rows[turn:] + rows[:turn]],
             "Centre, value there, slope in two words, and the higher coefficients.",
             max(error for _, error in rows),
         )
@@ -45,7 +51,7 @@ class Pieces:
         with gmpy2.context(precision=128):  # MPFR's gamma functions are slow at the fit's own
             return self.exact(mpfr(x)) - self.offset
 
-    def _piece(self, low: float, high: float, form: Format) -> Row:
+    def _piece(self, low: float, high: float, form: Format, rounds: int = 8) -> Row:
         """A piece next to a zero is centred there, so that nothing cancels."""
         width = high - low
         near = [zero for zero in self.zeros if low - width < zero < high + width]
@@ -58,7 +64,14 @@ class Pieces:
             value = form.round(self._f(centre))
         start, end = low - centre, high - centre
         best = fit(
-            lambda t: self._f(centre + t), start, end, DEGREE[form], form, fixed=[value], split=2
+            lambda t: self._f(centre + t),
+            start,
+            end,
+            DEGREE[form],
+            form,
+            fixed=[value],
+            split=2,
+            rounds=rounds,
         )
         _, tangent, *higher = best.coefficients
         secant = form.round(tangent + higher[0] * (start + end) / 2)
@@ -79,6 +92,8 @@ class Pieces:
 
 
 def build(header: Header) -> None:
+    header.constant("kGammaWideLow", F32, WIDE_EDGES[0], "The wide pieces start here.")
+    header.constant("kGammaWideHigh", F32, WIDE_EDGES[-1], "They end here.")
     for form in (F32, F64):
         offset = form.round(gmpy2.digamma(form.round(DIGAMMA_ZERO)))
         header.constant("kDigammaAtZero", form, offset, "digamma at the float nearest its zero.")

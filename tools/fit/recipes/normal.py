@@ -1,14 +1,21 @@
-"""The normal distribution's tail without its Gaussian."""
+"""The normal distribution's tail without its Gaussian, and the grid of its logarithm."""
 
 import gmpy2
 from gmpy2 import mpfr
 from lastbit.accuracy.specs.erf import erfcx
+from lastbit.accuracy.specs.normal import density, ndtr
 
 from .. import mills
-from ..floats import F32, F64
+from ..floats import F32, F64, Format
 from ..header import Header
+from ..minimax import fit
 
 FAR = 7.4  # within the grid of ndtr
+LOG_ROWS = 512
+LOG_ORIGIN = 332  # the row of 0
+DENSITY = 9  # rows per unit at 0
+GROWTH = 2
+LOG_STEP = 0.112  # ndtr changes by less than this share within half a row
 
 
 def build(header: Header) -> None:
@@ -21,3 +28,37 @@ def build(header: Header) -> None:
         header.constant("kNormalLimit", form, zero, "x ndtr'(x) rounds to 0 from here on.")
         mills.near(header, "kNormalNearFit", form, ratio, zero, "erfcx(a / sqrt 2)")
         mills.far(header, "kNormalFarFit", form, ratio, FAR, degree, "erfcx(a / sqrt 2)")
+    for form, degree in (F32, 3), (F64, 10):
+        _log_grid(header, form)
+        _log_step(header, form, degree)
+
+
+def _log_grid(header: Header, form: Format) -> None:
+    def log_ndtr(x: mpfr) -> mpfr:
+        return gmpy2.log1p(-ndtr(-x)) if x > 0 else gmpy2.log(ndtr(x))
+
+    def row(place: int) -> list[mpfr]:
+        depth = (gmpy2.sqrt(DENSITY**2 + 4 * GROWTH * abs(place)) - DENSITY) / (2 * GROWTH)
+        c = form.round(gmpy2.sign(place) * depth, 16)
+        return [c, density(c) / ndtr(c), *form.split(log_ndtr(c))]
+
+    rows = [row(k - LOG_ORIGIN) for k in range(LOG_ROWS)]
+    note = "{i, j, k}: the row of x is the integer nearest to i + x (j + k |x|)."
+    header.constants("kLogNdtrPlace", form, [LOG_ORIGIN, DENSITY, GROWTH], note)
+    header.constant("kLogNdtrLowest", form, rows[0][0], "In the first row.")
+    header.constant("kLogNdtrHighest", form, rows[-1][0], "In the last row.")
+    header.table("kLogNdtrGrid", form, rows, "c, the slope there, and log ndtr c in two words.")
+
+
+def _log_step(header: Header, form: Format, degree: int) -> None:
+    """Steps are long only on the left, where the result is at least (20 t)^4."""
+    best = fit(
+        lambda t: (gmpy2.log1p(t) - t) / t**2,
+        -LOG_STEP,
+        LOG_STEP,
+        degree,
+        form,
+        weight=lambda t: t**2 / max(10 * abs(t), (20 * t) ** 4),
+    )
+    note = "log(1 + t) = t + t^2 P(t)."
+    header.constants("kLogNdtrStep", form, best.coefficients, note, best.error)

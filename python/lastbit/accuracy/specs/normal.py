@@ -43,7 +43,7 @@ _REGIONS: list[list[Interval]] = [
     [(-13.4, -12.8)],
     [(-37.8, -37.4)],
 ]
-_EDGES = [sign * edge for edge in (0.6745, 7.46875, 14.625, 38.75) for sign in (-1, 1)]
+_EDGES = [sign * edge for edge in (0.6745, 7.5, 8.46875, 14.625, 38.75) for sign in (-1, 1)]
 
 SPECS = [
     Spec(
@@ -60,7 +60,7 @@ SPECS = [
         _log_ndtr,
         typical=[(-10, 6)],
         regions=[[(-1, 1)], [(-8, 8)], [(-15, 15)], [(-39, 39)], [(-1000, -7)]],
-        points=[*_EDGES, -(2**32), -2.60876e19, -1.89615e154],
+        points=[*_EDGES, -10.8283, 7.4744, -(2**32), -2.60876e19, -1.89615e154],
         slope=_log_ndtr_slope,
         peers={"scipy": "special.log_ndtr", "torch": "special.log_ndtr"},
     ),
