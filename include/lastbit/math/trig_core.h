@@ -24,18 +24,20 @@ inline constexpr Element<F> kQuadrantShifter = by_precision<F>(0x1.8p23F, 0x1.8p
 template <class F>
 inline constexpr Element<F> kModerateAngle = by_precision<F>(0x1p17F, 0x1p36);
 
+template <class F, int kIndex>
+inline constexpr Element<F> kHalfPiWord = kAt<kHalfPiWords<Element<F>>, kIndex>;
+
 // x + kQuadrants pi/2, for |x| <= kModerateAngle (Cody and Waite). r.hi keeps the sign of a zero.
 template <int kQuadrants, class F>
 LASTBIT_FN ReducedAngle<F> reduce_moderate_angle(F x) {
-  constexpr auto& kWords = kHalfPiWords<Element<F>>;
   constexpr Element<F> kShifter = kQuadrantShifter<F> + kQuadrants;
   constexpr Element<F> kInverse = kTwoOverPi<Element<F>>;
   const F shifted = fma(x, kInverse, kShifter);
   const F n = shifted - kShifter;
-  const F exact = fnma(n, kAt<kWords, 0>, x);
+  const F exact = fnma(n, kHalfPiWord<F, 0>, x);
   // Rounding the product first keeps exact - hi exact under any cancellation.
-  const F hi = exact - fma(n, kAt<kWords, 1>, 0);
-  const F lo = fnma(n, kAt<kWords, 2>, fnma(n, kAt<kWords, 1>, exact - hi));
+  const F hi = exact - fma(n, kHalfPiWord<F, 1>, 0);
+  const F lo = fnma(n, kHalfPiWord<F, 2>, fnma(n, kHalfPiWord<F, 1>, exact - hi));
   return {{hi, lo}, bits(shifted)};
 }
 
@@ -75,8 +77,7 @@ LASTBIT_FN ReducedAngle<F> reduce_huge_angle(F x) {
   const Pair<F> fraction = two_sum(head.hi - (shifted - kShifter), head.lo) +
                            Pair<F>{second.lo, m * window[3]} + two_product(m, window[2]);
 
-  constexpr auto& kWords = kHalfPiWords<Element<F>>;
-  return {fraction * Pair<F>{kAt<kWords, 0>, kAt<kWords, 1>}, bits(shifted)};
+  return {fraction * Pair<F>{kHalfPiWord<F, 0>, kHalfPiWord<F, 1>}, bits(shifted)};
 }
 
 // fn(the reduction of x + kQuadrants pi/2), for any x.
