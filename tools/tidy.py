@@ -27,7 +27,8 @@ def main() -> None:
         if "nanobind/src" not in command["file"] and "embedded_headers" not in command["file"]
     }
     with tempfile.TemporaryDirectory() as directory:
-        Path(directory, "compile_commands.json").write_text(json.dumps([*chosen.values()]))
+        listing = json.dumps([*chosen.values()]).replace("-fno-ipa-sra", "")  # unknown to Clang
+        Path(directory, "compile_commands.json").write_text(listing)
         tidy = ["clang-tidy", "--quiet", "--config-file=.clang-tidy", "-p", directory]
         # omp.h comes with GCC, and has an attribute that Clang does not know.
         gcc_headers = subprocess.check_output(["g++", "-print-file-name=include"], text=True)

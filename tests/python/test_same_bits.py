@@ -48,6 +48,18 @@ def test_the_gpu(name):
         assert_same(found[key], y, key)
 
 
+@pytest.mark.parametrize("name", ["erfinv", "lgamma", "log_ndtr", "silu"])
+@pytest.mark.parametrize("dtype", FLOATS[2:], ids=str)
+def test_stages_at_the_ends_of_strips(name, dtype, rng):
+    function = getattr(lb, name)
+    x = rng.permutation(samples(SPECS[name], dtype, 600)[0])[:600]
+    expected = function(x)
+    for n in [*range(40), *range(120, 136), *range(250, 264), 599]:
+        part = x[:n].copy()
+        assert_same(function(part, out=part), expected[:n], n)
+        assert_same(function(np.broadcast_to(x[n], n)), np.full(n, expected[n]), n)
+
+
 @pytest.mark.parametrize("name", SPECS)
 def test_position_and_neighbours(name, rng):
     spec = SPECS[name]

@@ -42,7 +42,7 @@ struct Strips {
   LASTBIT_FN friend Strips in_stages(Strips rest, Stages... stages) {
     while (rest.passes > 0) {
       const i64 passes = std::min(rest.passes, kStripPasses);
-      Carried<F> nothing;
+      Carried<F> nothing;  // NOLINT(misc-const-correctness): a const one would be filled
       Strips{rest.from, rest.step, rest.to, passes}.run(nothing, stages...);
       rest = {rest.from + passes * rest.step, rest.step, rest.to + passes * F::kLanes,
               rest.passes - passes};
@@ -59,7 +59,7 @@ struct Strips {
   // The stages from `stage` on, over one strip.
   template <class Before, class Stage, class... Later>
   LASTBIT_FN void run(const Before& before, Stage stage, Later... later) const {
-    decltype(before.run(stage, F(), 0)(Layout())) carried;
+    decltype(before.run(stage, F(), 0)(Layout())) carried;  // NOLINT(misc-const-correctness)
     const Element* x = from;
 #pragma GCC unroll 1
     for (i64 k = 0; k < passes; ++k, x += step) {
@@ -81,7 +81,7 @@ struct Strips {
   i64 passes;
 };
 
-template <class Fn, class F>
+template <class Fn, class F>  // NOLINTNEXTLINE(readability-non-const-parameter)
 [[gnu::flatten]] void each_strip(char* out, const Stream* in, i64 count) {
   using T = typename F::Element;
   Fn::apply(Strips<F>{reinterpret_cast<const T*>(in->data), in->step == 0 ? 0 : F::kLanes,
