@@ -79,74 +79,27 @@ LASTBIT_FN X erfc(X argument) {
   });
 }
 
-// float32: a Mills ratio, and erfcx(-a) = 2 e^(a^2) - erfcx a.
-template <class X>
-LASTBIT_FN X erfcx_by_ratio(X argument) {
-  using F = Lanes<X>;
-  using T = Element<F>;
-  const auto near = [](F x) {
-    const F a = min(kErfcxFar<T>, abs(x));
-    const Pair<F> ratio = mills_near<kErfcxNearFit<T>>(a);
-    F y = rounded(ratio);
-    if (any(x < 0)) {
-      const auto [power, e] = exp_parts(two_product(a, a));
-      const F twice = power + power;
-      const Pair<F> sum = fast_two_sum(e.hi * twice, -ratio.hi);
-      y = select(x < 0, sum.hi + fma(e.lo, twice, sum.lo - ratio.lo), y);
-    }
-    return carry(y);
-  };
-  return in_stages(argument, near, [](F x, F y) {
-    const auto far = [](F v) {
-      const F falling = rounded(mills_far<kErfcxFarFit<T>>(v));
-      if (!any(v < -kErfcxFar<T>)) return falling;
-      return select(v < 0, exp_times(two_product(v, v), Pair<F>{2, 0}), falling);
-    };
-    return patch(abs(x) > kErfcxFar<T>, y, far, x);
-  });
-}
-
-// float64: Taylor's series at the nearest point c of an even grid. As y'' = 2 x y' + 2 y, its terms
-// obey Hermite's recurrence, and sum to a multiple of y(c) and one of y'(c).
-template <class X>
-LASTBIT_FN X erfcx_by_grid(X argument) {
-  using F = Lanes<X>;
-  using T = Element<F>;
-  const auto weights = [](F x) {
-    const auto [row, c] = nearest_row<kErfcxGrid<T>>(x, kErfcxLowest<T>, kErfcxSpacing<T>);
-    const F d = x - c;
-    const F w = (d + d) * d;
-    const auto [first, second] = hermite_sum<kErfcxSeries<T>>((d + d) * c, -w);
-    return carry(row, w * second, fma(d, first, d));
-  };
-  const auto sum = [](F /*x*/, auto row, F of_value, F of_slope) {
-    return carry(row[0] + fma(of_slope, row[2], fma(of_value, row[0], row[1])));
-  };
-  return in_stages(argument, weights, sum, [=](F x, F y) {
-    const auto beyond = [=](F v) {
-      const F falling = rounded(mills_far<kErfcxFarFit<T>>(v));
-      if (!any(v < kErfcxLowest<T>)) return falling;
-      // 2 e^(a^2) - erfcx a, where the second counts only up to a = 7.
-      const F a = min(abs(v), kErfcLimit<T>);
-      const auto [power, e] = exp_parts(two_product(a, a));
-      const F mirrored = in_stages(a, weights, sum, [](F /*a*/, F value) { return value; });
-      const F small = select(a < 7, mirrored * rough_quotient(1, power), F(0));
-      return select(v < 0, scale_once(Pair<F>{e.hi + e.hi, fms(e.lo, 2, small)}, power), falling);
-    };
-    return patch((x < kErfcxLowest<T>) | (x > kErfcxHighest<T>), y, beyond, x);
-  });
-}
-
-// e^(x^2) erfc x.
+// e^(x^2) erfc x: a Mills ratio, and erfcx(-a) = 2 e^(a^2) - erfcx a.
 // Worst error: float32 0.768 ULP at 0x1.216c54p+123 (swept);
-// float64 0.689 ULP at -0x1.fe2d03a3ded9ap+1 (sampled).
-template <class X>
-LASTBIT_FN X erfcx(X argument) {
-  if constexpr (kSingle<X>) {
-    return erfcx_by_ratio(argument);
-  } else {
-    return erfcx_by_grid(argument);
+// float64 0.731 ULP at 0x1.1afb3dfe2b347p+1020 (sampled).
+template <class F>
+LASTBIT_FN F erfcx(F x) {
+  using T = Element<F>;
+  const F a = min(kErfcxFar<T>, abs(x));
+  const Pair<F> ratio = mills_near<kErfcxNearFit<T>>(a);
+  F y = rounded(ratio);
+  if (any(x < 0)) {
+    const auto [power, e] = exp_parts(two_product(a, a));
+    const F twice = power + power;
+    const Pair<F> sum = fast_two_sum(e.hi * twice, -ratio.hi);
+    y = select(x < 0, sum.hi + fma(e.lo, twice, sum.lo - ratio.lo), y);
   }
+  const auto far = [](F v) {
+    const F falling = rounded(mills_far<kErfcxFarFit<T>>(v));
+    if (!any(v < -kErfcxFar<T>)) return falling;
+    return select(v < 0, exp_times(two_product(v, v), Pair<F>{2, 0}), falling);
+  };
+  return patch(abs(x) > kErfcxFar<T>, y, far, x);
 }
 
 // erfcx' x = 2 x erfcx x - 2 / sqrt(pi). That cancels for x > 0, where its square root is fitted

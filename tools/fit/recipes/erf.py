@@ -1,4 +1,4 @@
-"""The pieces and the grid of erf, the grid of erfcx, and erfcx for the tails."""
+"""The pieces and the grid of erf, and erfcx for the tails."""
 
 from itertools import pairwise
 
@@ -16,14 +16,12 @@ PIECE_DEGREE = 7
 GRID_ROWS = 512
 GRID_STEP = 3 / 256
 RAMP_TOP = 15 / 16
-ERFCX_CENTRES = [k / 32 - 4 for k in range(512)]
 
 
 def build(header: Header) -> None:
     peak = 2 / gmpy2.sqrt(gmpy2.const_pi())
     _pieces(header)
     _grid(header, peak)
-    _erfcx_grid(header)
 
     def root(a: mpfr) -> mpfr:
         return gmpy2.sqrt(-erfcx_slope(a) / peak)
@@ -33,12 +31,12 @@ def build(header: Header) -> None:
         header.constants("kErfcRootTwo", form, form.split(gmpy2.sqrt(2)), "In two words.")
         header.constant("kErfcLimit", form, zero, "erfc rounds to 0 from here on.")
         header.constant("kErfcxFar", form, far, "e^(x^2) is far from overflow up to here.")
-        mills.near(header, "kErfcxNearFit", form, erfcx, zero, "erfcx(a)")
-        start = (far, degree) if form is F32 else (ERFCX_CENTRES[-1], 7)
-        mills.far(header, "kErfcxFarFit", form, erfcx, *start, "erfcx(a)")
-        what = "sqrt(erfcx'(a) / erfcx'(0))"
-        mills.near(header, "kErfcxSlopeRootNearFit", form, root, far, what)
-        mills.far(header, "kErfcxSlopeRootFarFit", form, root, far, degree, what)
+        for name, f, limit, what in (
+            ("kErfcx", erfcx, zero, "erfcx(a)"),
+            ("kErfcxSlopeRoot", root, far, "sqrt(erfcx'(a) / erfcx'(0))"),
+        ):
+            mills.near(header, f"{name}NearFit", form, f, limit, what)
+            mills.far(header, f"{name}FarFit", form, f, far, degree, what)
 
 
 def _pieces(header: Header) -> None:
@@ -86,14 +84,3 @@ def _grid(header: Header, peak: mpfr) -> None:
         [[gmpy2.erf(c) - min(c, RAMP_TOP), peak * gmpy2.exp(-c * c) - 1] for c in centres],
         "erf c - min(c, top) and erf' c - 1.",
     )
-
-
-def _erfcx_grid(header: Header) -> None:
-    centres = [mpfr(c) for c in ERFCX_CENTRES]
-    series = [0, 0, *(1 / gmpy2.factorial(n) for n in range(2, 11))]
-    header.constants("kErfcxSeries", F64, series, "1 / n!, from n = 2.")
-    header.constant("kErfcxLowest", F64, centres[0], "The first centre.")
-    header.constant("kErfcxHighest", F64, centres[-1], "The last.")
-    header.constant("kErfcxSpacing", F64, centres[1] - centres[0], "The distance between centres.")
-    rows = [[*F64.split(erfcx(c)), erfcx_slope(c)] for c in centres]
-    header.table("kErfcxGrid", F64, rows, "erfcx c in two words, and erfcx' c.")
