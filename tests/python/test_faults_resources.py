@@ -213,7 +213,7 @@ DRIVER = """
     int cuInit(unsigned flags) {{ return {status}; }}
     int cuDriverGetVersion(int* version) {{ *version = {version}; return {status} == 34 ? 34 : 0; }}
     int cuDeviceGetCount(int* count) {{ *count = 1; return 0; }}
-    int cuDeviceGetAttribute(int* value, int which, int device) {{ *value = 99; return 0; }}
+    int cuDeviceGetAttribute(int* value, int which, int device) {{ *value = 3; return 0; }}
 """
 
 
@@ -225,11 +225,11 @@ DRIVER = """
         (13000, 34, "only a stub: install NVIDIA's driver 525"),
         (13000, 803, "does not match the kernel's NVIDIA module: install"),
         (12040, 0, "`pip install -U nvidia-cuda-nvrtc-cu12`"),
-        (13000, 0, "`pip install -U nvidia-cuda-nvrtc`"),
+        (13000, 0, "cannot compile for sm_33: run `pip install -U nvidia-cuda-nvrtc-cu12`"),
     ],
 )
 def test_a_missing_or_wrong_driver_or_nvrtc_says_what_to_install(version, status, advice, tmp_path):
-    """The driver is a mock, with one GPU that no NVRTC knows."""
+    """The driver is a mock, with one GPU older than any NVRTC."""
     library = tmp_path / "libcuda.so.1"
     if version is None:
         library.write_text("no library")
