@@ -3,7 +3,7 @@
 include(FetchContent)
 find_program(LASTBIT_CONDA NAMES micromamba mamba conda)
 
-function(lastbit_headers name header version_pattern conda_package archive folder)
+function(lastbit_headers name header version_pattern conda_package archive sha256 folder)
   function(is_new_enough result directory)
     file(READ ${directory}/${header} text)
     if(NOT text MATCHES "${version_pattern}")
@@ -20,7 +20,8 @@ function(lastbit_headers name header version_pattern conda_package archive folde
   endif()
   set(directory ${${name}_INCLUDE_DIR})
   if(NOT directory)
-    FetchContent_Declare(${name} URL ${archive} SOURCE_SUBDIR none DOWNLOAD_EXTRACT_TIMESTAMP OFF)
+    FetchContent_Declare(${name} URL ${archive} URL_HASH SHA256=${sha256} SOURCE_SUBDIR none
+                         DOWNLOAD_EXTRACT_TIMESTAMP OFF)
     FetchContent_MakeAvailable(${name})
     set(directory ${${name}_SOURCE_DIR}/${folder})
   endif()
@@ -29,6 +30,8 @@ function(lastbit_headers name header version_pattern conda_package archive folde
 endfunction()
 
 lastbit_headers(highway hwy/base.h "HWY_MAJOR 1\n#define HWY_MINOR ([4-9]|[1-9][0-9])" libhwy=1.4
-                https://github.com/google/highway/archive/refs/tags/1.4.0.tar.gz .)
+                https://github.com/google/highway/archive/refs/tags/1.4.0.tar.gz
+                e72241ac9524bb653ae52ced768b508045d4438726a303f10181a38f764a453c .)
 lastbit_headers(dlpack dlpack/dlpack.h "DLPACK_MINOR_VERSION ([3-9]|[1-9][0-9])" dlpack=1.3
-                https://github.com/dmlc/dlpack/archive/refs/tags/v1.3.tar.gz include)
+                https://github.com/dmlc/dlpack/archive/v1.3.tar.gz
+                f3d567f885f6c142183afc91a58873b31d0e0b36faa2e45c232b98c74596404f include)
