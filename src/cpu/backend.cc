@@ -11,6 +11,7 @@
 #include "cpu/one_step.h"
 #include "cpu/sums.h"
 #include "cpu/threads.h"
+#include "layout/shape.h"
 
 namespace lastbit::cpu {
 namespace {
@@ -47,15 +48,6 @@ void ask_for_huge_pages(const Schedule& schedule, const Plan& plan) {
   }
 }
 
-// Whether the view is `size` elements in row-major order, `step` apart.
-bool lies_in_one_row(const View& view, i64 step, i64 size) {
-  i64 count = 1;
-  for (int axis = view.shape.size(); axis-- > 0; count *= view.shape[axis]) {
-    if (view.shape[axis] != 1 && view.strides[axis] != count * step) return false;
-  }
-  return count == size;
-}
-
 }  // namespace
 
 double Executable::nanoseconds(const Plan& plan, std::span<const u64> numbers) const {
@@ -85,31 +77,33 @@ bool Executable::run_if_trivial(std::span<const View* const> views, i64 size,
   const Schedule& schedule = schedule_;
   const double each = kPerInstruction * schedule.cost_with(numbers) +
                       kPerByte * schedule.widest * static_cast<double>(views.size());
-  const bool is_short = schedule.is_one_step ? each * static_cast<double>(size) < kShortNanoseconds
-                                             : schedule.fits_one_group && size <= kGroup;
-  if (!is_short) return false;
+  const bool is_one_step =
+      schedule.is_one_step && each * static_cast<double>(size) < kShortNanoseconds;
+  const bool is_one_group =
+      schedule.fits_one_group && size <= kGroup && each * kGroup < kShortNanoseconds;
+  if (!is_one_step && !is_one_group) return false;
   // Each operand has a buffer, so there are no more of them than groups.
-  std::array<Grid, Schedule::kMostGroups>
-      operands;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init)
+  std::array<Grid, Schedule::kMostGroups> operands;
+  bool is_direct = is_one_step;
   for (int k = 0; k < std::ssize(views); ++k) {
     const View& view = *views[k];
     const bool is_index = k < std::ssize(schedule.inputs) && schedule.inputs[k].is_index;
-    const i64 step = is_index ? kCounting : size_of(view.dtype);
-    if (!lies_in_one_row(view, step, size) ||
-        (schedule.is_one_step &&
-         !OneStep::takes(schedule, k, step, reinterpret_cast<u64>(view.data)))) {
-      return false;
-    }
-    operands[k] = {static_cast<char*>(view.data), step, 0};
+    const i64 dense = is_index ? kCounting : size_of(view.dtype);
+    const i64 count = view.size();
+    const std::optional<i64> step = row_major_step(view, count == size ? dense : 0);
+    if (!step || (count != size && count != 1) || (is_index && step != dense)) return false;
+    is_direct = is_direct && OneStep::takes(schedule, k, *step, reinterpret_cast<u64>(view.data));
+    operands[k] = {static_cast<char*>(view.data), *step, 0};
   }
-  if (schedule.is_plain_copy) {
+  if (is_direct && schedule.is_plain_copy && operands[0].along != 0) {
     std::memmove(operands[1].data, operands[0].data, size * operands[0].along);
-  } else if (schedule.is_one_step) {
+  } else if (is_direct) {
     OneStep(schedule, numbers).run(operands, size, 1);
-  } else {
+  } else if (is_one_group) {
     run_one_group(schedule, operands, size, numbers);
   }
-  return true;
+  return is_direct || is_one_group;
 }
 
 }  // namespace lastbit::cpu

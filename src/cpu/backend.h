@@ -25,9 +25,9 @@ class Executable {
   void run(const Plan& plan, std::span<const u64> numbers, bool outputs_are_fresh,
            Library* polled = nullptr) const;
 
-  // A short call, of one step or of one group, on row-major arrays of `size` elements each needs no
-  // Plan, whose cost would exceed the work's. Returns false, having done nothing, for any other
-  // call.
+  // A short call, of one step or of one group, on arrays that are each one row of `size` elements
+  // needs no Plan, whose cost would exceed the work's. Returns false, having done nothing, for any
+  // other call.
   bool run_if_trivial(std::span<const View* const> views, i64 size,
                       std::span<const u64> numbers) const;
 

@@ -49,10 +49,4 @@ inline void pad_group(char* data, i64 count, int size) {
   if (count % kGroup != 0) fill_group(data + count * size, data + (count - 1) * size, size);
 }
 
-// A copy of up to a group of elements, which the first of them pads.
-inline char* padded(Group& group, const Stream& elements, i64 count) {
-  fill_group(group.bytes, elements.data, static_cast<int>(elements.step));
-  return static_cast<char*>(std::memcpy(group.bytes, elements.data, count * elements.step));
-}
-
 }  // namespace lastbit::cpu

@@ -1,11 +1,24 @@
 #include "cpu/one_group.h"
 
 #include <array>
+#include <bit>
 #include <cstring>
 
 #include "cpu/groups.h"
 
 namespace lastbit::cpu {
+
+namespace {
+
+void move_row(const Schedule& schedule, const Grid& to, const Grid& from, int size, i64 count) {
+  if (to.along == from.along) {
+    std::memcpy(to.data, from.data, count * size);
+  } else {
+    schedule.target.movers->move[std::countr_zero<u32>(size)](to, from, count, 1);
+  }
+}
+
+}  // namespace
 
 // Every input is read before any output is written, so they may be the same.
 void run_one_group(const Schedule& schedule, std::span<const Grid> operands, i64 count,
@@ -19,7 +32,10 @@ void run_one_group(const Schedule& schedule, std::span<const Grid> operands, i64
   for (int k = 0; k < input_count; ++k) {
     const Schedule::Input& input = schedule.inputs[k];
     values[k] = {operands[k].data, operands[k].along};
-    if (input.size != 0 && !input.is_index) values[k].data = padded(groups[k], values[k], count);
+    if (input.size == 0 || input.is_index) continue;
+    values[k] = {groups[k].bytes, input.size};
+    fill_group(groups[k].bytes, operands[k].data, input.size);
+    move_row(schedule, {groups[k].bytes, input.size, 0}, operands[k], input.size, count);
   }
   for (int k = 0; k < std::ssize(schedule.number_sizes); ++k) {
     char* const group = groups[schedule.buffer_count + k].bytes;
@@ -34,8 +50,9 @@ void run_one_group(const Schedule& schedule, std::span<const Grid> operands, i64
     values[step.result] = {groups[step.buffer].bytes, step.size};
   }
   for (int k = 0; k < std::ssize(schedule.outputs); ++k) {
-    const Grid& output = operands[input_count + k];
-    std::memcpy(output.data, groups[schedule.outputs[k].buffer].bytes, count * output.along);
+    const int size = size_of(schedule.outputs[k].dtype);
+    move_row(schedule, operands[input_count + k],
+             {groups[schedule.outputs[k].buffer].bytes, size, 0}, size, count);
   }
 }
 

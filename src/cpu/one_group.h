@@ -9,7 +9,7 @@
 namespace lastbit::cpu {
 
 // For a schedule that `fits_one_group`. `operands` are the inputs by slot and then the outputs,
-// each `count` elements in a row.
+// each `count` elements in a row, at any step.
 void run_one_group(const Schedule& schedule, std::span<const Grid> operands, i64 count,
                    std::span<const u64> numbers);
 

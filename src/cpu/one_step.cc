@@ -81,7 +81,8 @@ void OneStep::run_under_a_group(char* out, i64 count) {
   for (int k = 0; k < step_.arity; ++k) {
     Stream& in = in_[k];
     if (in.step == 0 || schedule_.inputs[step_.arguments[k]].is_index) continue;
-    in.data = padded(filled_[k], in, count);
+    fill_group(filled_[k].bytes, in.data, static_cast<int>(in.step));
+    in.data = static_cast<char*>(std::memcpy(filled_[k].bytes, in.data, count * in.step));
   }
   step_.kernel(tail_.bytes, in_.data(), count);
   std::memcpy(out, tail_.bytes, count * step_.size);

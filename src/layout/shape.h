@@ -1,6 +1,7 @@
 // Broadcasting, and the order of dimensions in memory.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -22,6 +23,19 @@ int checked_axis(std::string_view function, i64 axis, int rank, u64& seen);
 inline i64 broadcast_stride(const View& view, int rank, int axis) {
   const int own = axis - (rank - view.rank());
   return own < 0 || view.shape[own] == 1 ? 0 : view.strides[own];
+}
+
+// The distance between neighbours in row-major order, if it is the same throughout; `alone` for one
+// element. Products are unsigned: a shape that overflows is refused later, by name.
+inline std::optional<i64> row_major_step(const View& view, i64 alone) {
+  i64 step = alone;
+  u64 count = 1;
+  for (int axis = view.rank(); axis-- > 0; count *= view.shape[axis]) {
+    if (view.shape[axis] == 1) continue;
+    if (count == 1) step = view.strides[axis];
+    if (view.strides[axis] != static_cast<i64>(count * step)) return std::nullopt;
+  }
+  return step;
 }
 
 // Sorts axes, given innermost first, by their strides. Between two axes, the first view that moves

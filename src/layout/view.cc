@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "layout/shape.h"
+
 namespace lastbit {
 
 std::string to_string(const Dims& dims) {
@@ -26,12 +28,7 @@ Dims row_major_strides(const Dims& shape, int element_size) {
 }
 
 bool View::is_row_major() const {
-  u64 stride = size_of(dtype);
-  for (int k = rank(); k-- > 0;) {
-    if (shape[k] != 1 && strides[k] != static_cast<i64>(stride)) return size() == 0;
-    stride *= shape[k];
-  }
-  return true;
+  return row_major_step(*this, size_of(dtype)) == size_of(dtype) || size() == 0;
 }
 
 }  // namespace lastbit
