@@ -9,7 +9,7 @@ namespace {
 
 using Array = Layout::Array;
 
-constexpr int kResidentThreads = kCrowd * kBlock;  // on a multiprocessor
+constexpr int kResidentThreads = 1536;  // on a multiprocessor, at 40 registers each
 
 i64 divide_up(i64 a, i64 b) { return (a + b - 1) / b; }
 int bits_for(i64 count) { return static_cast<int>(std::bit_width(static_cast<u64>(count - 1))); }

@@ -199,7 +199,8 @@ class Writer {
     const bool uploaded = variant_.form.uploaded;
     out_ << "extern \"C\" __global__ void __launch_bounds__("
          << (variant_.form.shared_table ? "kTableBlock" : "kBlock")
-         << (variant_.form.crowded ? ", kCrowd" : "") << ")\nlastbit_kernel(const "
+         << (variant_.form.crowd != 0 ? ", " + std::to_string(variant_.form.crowd) : "")
+         << ")\nlastbit_kernel(const "
          << (uploaded ? "Kernel::Arguments* __restrict__" : "__grid_constant__ Kernel::Arguments")
          << " arguments) {\n  " << name(variant_.form.walk) << "<Kernel>(" << (uploaded ? "*" : "")
          << "arguments);\n}\n";

@@ -93,9 +93,18 @@ class Choice {
     }
     form.width = static_cast<u8>(width);
     form.depth = static_cast<u8>(depth);
-    // One dear function waits on its own chain of operations, and its rare path hoards registers.
-    form.crowded = form.rank == 1 && loaded == sizeof(float) && layout_.arrays.size() == 2 &&
-                   signature.cost >= kDearCost && depth > 1;
+    if (signature.cost >= kDearCost && widest <= int{sizeof(float)}) form.crowd = crowd_for(loaded);
+  }
+
+  // Dear functions wait on their tables and on their own chains of operations, and their rare paths
+  // hoard registers. Six blocks leave a thread 40 of those, and four leave it 64.
+  u8 crowd_for(int loaded) const {
+    const bool is_unary = loaded == sizeof(float) && layout_.arrays.size() == 2;
+    if (is_unary && form.rank == 1 && form.depth > 1) return 6;
+    const auto sums = std::ranges::count(layout_.arrays, Role::sum, &Array::role);
+    const i64 levels = form.walk == Walk::outer_sum ? sums * kSumLevels : 0;
+    const i64 held = form.width * (i64{form.depth} * loaded / 4 + levels);  // in registers
+    return layout_.has_sum() && held <= 48 ? 4 : 0;
   }
 
   bool has_dense_packs(const Array& array, int width) const {

@@ -15,7 +15,6 @@ namespace lastbit::cuda {
 
 inline constexpr int kWarp = 32;
 inline constexpr int kBlock = 256;
-inline constexpr int kCrowd = 6;  // blocks on a multiprocessor, at 40 registers a thread
 inline constexpr int kVectorBytes = 16;
 inline constexpr int kTableBlock = 1024;  // threads that share one copy of a table
 inline constexpr int kTableSize = 1 << 16;
@@ -40,7 +39,7 @@ struct Form {
   bool wide = false;          // 64-bit indices
   bool shared_table = false;  // the first table is copied to shared memory
   bool uploaded = false;      // the Arguments are too long for a parameter, and lie in memory
-  bool crowded = false;       // registers are rationed, so that more blocks run at once
+  u8 crowd = 0;               // if set, registers are rationed so that this many blocks run at once
 
   // In elements. Tiles start on a sector of memory: two blocks would otherwise write it, far apart
   // in time, and the first would have to read it.
