@@ -9,13 +9,13 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 debian = dpkg -s $(1) >/dev/null 2>&1 || { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qq -y $(1); }
 
-.PHONY: demo test install lint format test-cpp test-python test-packages bench sweep clean
+.PHONY: demo test install lint format test-cpp test-python test-fuzz test-packages bench sweep clean
 .NOTPARALLEL:
 
 demo: .venv/demo.done install
 	python examples/demo.py
 
-test: lint test-cpp test-python
+test: lint test-cpp test-python test-fuzz
 
 .venv/%.done: pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv
@@ -71,6 +71,14 @@ FUZZ_RUNS := 10000
 clang: .venv/build.done
 	$(call debian,clang-19 llvm-19 libomp-19-dev libclang-rt-19-dev libgtest-dev libgmock-dev)
 
+FUZZ = cd build/$(1) && tests/check/lastbit_fuzz -seed=1 -runs=$(FUZZ_RUNS) -max_len=256 -len_control=0
+
+test-fuzz: clang
+	$(call configure,fuzz,clang++-19,-Wno-pass-failed -D_GLIBCXX_ASSERTIONS) \
+	  -DLASTBIT_CHECK=ON -DLASTBIT_FUZZ=ON -DLASTBIT_VECTOR_TARGETS=
+	cmake --build build/fuzz --parallel $(JOBS) --target lastbit_fuzz
+	$(call FUZZ,fuzz) -verbosity=0
+
 check-memory: clang
 	$(call configure,memory,clang++-19,$(SANITISE)=address -fsanitize=undefined) \
 	  -DLASTBIT_DEVELOP=ON -DLASTBIT_FUZZ=ON -DLASTBIT_VECTOR_TARGETS=avx2
@@ -78,7 +86,7 @@ check-memory: clang
 	build/memory/tests/cpp/lastbit_tests --gtest_brief=1
 	build/memory/tests/check/lastbit_checksums > build/memory/avx2.txt
 	LASTBIT_TARGET=scalar build/memory/tests/check/lastbit_checksums | diff build/memory/avx2.txt -
-	cd build/memory && tests/check/lastbit_fuzz -seed=1 -runs=$(FUZZ_RUNS) -max_len=256 -len_control=0
+	$(call FUZZ,memory)
 
 check-threads: clang
 	$(call configure,threads,clang++-19,$(SANITISE)=thread) -DLASTBIT_DEVELOP=ON -DLASTBIT_VECTOR_TARGETS=
