@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "lastbit/view.h"
+
 namespace lastbit {
 
 // The most threads that a call uses. Until it is set, OpenMP's own limit holds.
@@ -15,6 +17,9 @@ void set_num_threads(int count);
 // picks another than the first; it is read once, at first use.
 std::vector<std::string_view> targets();
 std::string_view target();
+
+// Returns when the work queued on a CUstream of that GPU is done.
+void wait_for(Device device, void* stream = nullptr);
 
 // The version, the CPU target and threads, and the GPUs or the reason that there are none.
 std::string info();

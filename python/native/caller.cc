@@ -112,17 +112,19 @@ void* Caller::allocate(const View& layout, int result) {
 
 void* Caller::stream(Device device) { return to_pointer(invoke(adapter_->stream, device.gpu)); }
 
-void Caller::compute(const std::function<void()>& work) {
+void without_gil(const std::function<void()>& work, PyThreadState*& thread) {
   std::exception_ptr failure;
-  thread_ = PyEval_SaveThread();
+  thread = PyEval_SaveThread();
   try {
     work();
   } catch (...) {
     failure = std::current_exception();
   }
-  take_gil(thread_);
+  take_gil(thread);
   if (failure) std::rethrow_exception(failure);
 }
+
+void Caller::compute(const std::function<void()>& work) { without_gil(work, thread_); }
 
 // Only the main thread handles signals, so no other waits for the GIL here.
 void Caller::poll() {

@@ -62,4 +62,7 @@ class Caller final : public Library {
   bool has_0d_array_ = false;
 };
 
+// Safe in a daemon thread at exit. Meanwhile `thread` holds the state that takes the lock back.
+void without_gil(const std::function<void()>& work, PyThreadState*& thread);
+
 }  // namespace lastbit::python

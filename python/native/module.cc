@@ -3,7 +3,10 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <bit>
+
 #include "arrays.h"
+#include "caller.h"
 #include "functions.h"
 #include "fuse.h"
 #include "lastbit/runtime.h"
@@ -49,6 +52,10 @@ void bind_runtime(nb::module_& module) {
   module.def("targets", targets,
              "The instruction sets that this CPU runs, best first. LASTBIT_TARGET picks one.");
   module.def("target", target, "The instruction set in use.");
+  module.def("wait_for", [](int gpu, u64 stream) {
+    PyThreadState* thread = nullptr;
+    without_gil([=] { wait_for(Device::cuda(gpu), std::bit_cast<void*>(stream)); }, thread);
+  });
   module.def("info", info,
              "The version, the CPU target and threads, and the GPUs or why there are none.");
 }

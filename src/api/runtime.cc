@@ -5,6 +5,10 @@
 
 namespace lastbit {
 
+void wait_for(Device device, void* stream) {
+  if (!device.is_cpu()) cuda::wait_for(device, stream);
+}
+
 std::string info() {
   std::ostringstream text;
   text << "lastbit " << LASTBIT_VERSION << "\nCPU: " << target() << ", of";

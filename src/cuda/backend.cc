@@ -221,6 +221,11 @@ bool is_capturing(Device device, void* stream) {
   return is_capturing(static_cast<CUstream>(stream));
 }
 
+void wait_for(Device device, void* stream) {
+  const ContextScope scope(device);
+  check(driver().synchronise(static_cast<CUstream>(stream)), "waiting for a stream");
+}
+
 std::string info() {
   std::ostringstream text;
   try {

@@ -56,6 +56,8 @@ std::shared_ptr<void> allocate(Device device, std::size_t bytes, void* stream);
 // Whether work on `stream` goes into a graph.
 bool is_capturing(Device device, void* stream);
 
+void wait_for(Device device, void* stream);
+
 // The GPUs, the driver and NVRTC, or what is missing and how to install it.
 std::string info();
 

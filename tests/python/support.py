@@ -135,3 +135,14 @@ def run_script(script, **variables):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+class Producer:
+    def __init__(self, values):
+        self.values = values
+
+    def __dlpack__(self, **options):
+        return self.values.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.values.__dlpack_device__()

@@ -5,7 +5,7 @@ import array
 import lastbit as lb
 import numpy as np
 import pytest
-from support import BFLOAT16, assert_same
+from support import BFLOAT16, Producer, assert_same
 
 SQUARES = np.array([1.0, 4.0, 9.0])
 ROOTS = np.array([1.0, 2.0, 3.0])
@@ -128,17 +128,6 @@ def test_a_captured_series_is_never_matched_by_position():
     backwards = a[::-1]
     with pytest.raises(ValueError, match="labels"):
         lb.fuse(lambda x: x + backwards)(a)
-
-
-class Producer:
-    def __init__(self, values):
-        self.values = values
-
-    def __dlpack__(self, **options):
-        return self.values.__dlpack__(**options)
-
-    def __dlpack_device__(self):
-        return self.values.__dlpack_device__()
 
 
 class OldProducer(Producer):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import lastbit as lb
 import numpy as np
 import pytest
-from support import assert_same, random_values, run_script
+from support import Producer, assert_same, random_values, run_script
 
 BUSY_CYCLES = 50_000_000
 
@@ -30,6 +30,18 @@ def test_work_follows_the_current_stream(gpu, rng):
         found = [gpu.get(result) for result in function(x)]
     for actual, expected in zip(found, function(values), strict=True):
         assert_same(actual, expected)
+
+
+def test_a_dlpack_producer_on_its_own_stream_sees_what_was_written(gpu):
+    torch = gpu.module
+
+    x = torch.full((1000,), 4.0, device="cuda")
+    lb.sqrt_(Producer(x.clone()))
+    torch.cuda.synchronize()
+    torch.cuda._sleep(BUSY_CYCLES)  # on the default stream, which lastbit will use
+    with torch.cuda.stream(torch.cuda.Stream()):
+        lb.sqrt_(Producer(x))
+        assert (x == 2).all()
 
 
 def test_first_use_under_graph_capture(gpu, tmp_path):

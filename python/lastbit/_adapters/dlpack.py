@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from lastbit import _core
 from lastbit._adapters._base import Adapter, Task
 from lastbit._adapters.numpy import PLAIN
 
@@ -29,6 +30,7 @@ class Producer(Adapter):
         self.library = library
         self.expose = self._capsule
         self.adopt = _adopt
+        self.written = self._wait
 
     def _capsule(self, array: Any) -> Any:
         place, gpu = array.__dlpack_device__()
@@ -37,6 +39,12 @@ class Producer(Adapter):
             return array.__dlpack__(max_version=(1, 0), **options)
         except TypeError:
             return array.__dlpack__(**options)
+
+    def _wait(self, written: tuple[Any, ...]) -> None:
+        """DLPack cannot make the producer's stream wait for ours, so the host does."""
+        for place, gpu in {array.__dlpack_device__() for array in written}:
+            if place in _CUDA_DEVICES:
+                _core.wait_for(gpu, self.stream(gpu))
 
     def describe(self, array: Any) -> tuple[Any, Sequence[int], bool]:
         typed = hasattr(array, "dtype") and hasattr(array, "shape")
