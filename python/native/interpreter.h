@@ -94,7 +94,7 @@ nb::object call_with(nb::handle function, const Arguments&... arguments) {
 // Objects made on first use live as long as the process: the interpreter may end before static
 // destructors run. The GIL guards them, since a static's own lock would deadlock with an import.
 template <class T, class Make>
-T& lazily(T*& slot, const Make& make) {
+T& lazily(T*& slot, Make make) {
   if (slot == nullptr) {
     T* made = make();
     if (slot == nullptr) slot = made;
