@@ -26,7 +26,8 @@ void Tape::record(const Schedule& schedule, std::span<const Stream> values) {
 
 void Tape::play(i64 distance, i64 count, i64 each) {
   for (; count > 0; count -= each, distance = each) {
-    for (Stream* const stream : moving_) stream->data = advanced(stream->data, distance * stream->step);
+    for (Stream* const stream : moving_)
+      stream->data = advanced(stream->data, distance * stream->step);
     for (const Call& call : calls_)
       call.kernel(call.out.data, call.in.data(), call.out.step != 0 ? each : kGroup);
   }
