@@ -71,13 +71,15 @@ FUZZ_RUNS := 10000
 clang: .venv/build.done
 	$(call debian,clang-19 llvm-19 libomp-19-dev libclang-rt-19-dev libgtest-dev libgmock-dev)
 
-FUZZ = cd build/$(1) && tests/check/lastbit_fuzz -seed=1 -runs=$(FUZZ_RUNS) -max_len=256 -len_control=0
+# $(call fuzz,folder) shows the fuzzer's last line, or its finding.
+fuzz = cd build/$(1) && tests/check/lastbit_fuzz -seed=1 -runs=$(FUZZ_RUNS) -max_len=256 -len_control=0 \
+  2> fuzz.log && tail -n 1 fuzz.log || { tail -n 80 fuzz.log; false; }
 
 test-fuzz: clang
 	$(call configure,fuzz,clang++-19,-Wno-pass-failed -D_GLIBCXX_ASSERTIONS) \
 	  -DLASTBIT_CHECK=ON -DLASTBIT_FUZZ=ON -DLASTBIT_VECTOR_TARGETS=
 	cmake --build build/fuzz --parallel $(JOBS) --target lastbit_fuzz
-	$(call FUZZ,fuzz) -verbosity=0
+	$(call fuzz,fuzz)
 
 check-memory: clang
 	$(call configure,memory,clang++-19,$(SANITISE)=address -fsanitize=undefined) \
@@ -86,7 +88,7 @@ check-memory: clang
 	build/memory/tests/cpp/lastbit_tests --gtest_brief=1
 	build/memory/tests/check/lastbit_checksums > build/memory/avx2.txt
 	LASTBIT_TARGET=scalar build/memory/tests/check/lastbit_checksums | diff build/memory/avx2.txt -
-	$(call FUZZ,memory)
+	$(call fuzz,memory)
 
 check-threads: clang
 	$(call configure,threads,clang++-19,$(SANITISE)=thread) -DLASTBIT_DEVELOP=ON -DLASTBIT_VECTOR_TARGETS=
