@@ -75,6 +75,7 @@ clang: .venv/build.done
 fuzz = cd build/$(1) && tests/check/lastbit_fuzz -seed=1 -runs=$(FUZZ_RUNS) -max_len=256 -len_control=0 \
   2> fuzz.log && tail -n 1 fuzz.log || { tail -n 80 fuzz.log; false; }
 
+test-fuzz: FUZZ_RUNS = 2000
 test-fuzz: clang
 	$(call configure,fuzz,clang++-19,-Wno-pass-failed -D_GLIBCXX_ASSERTIONS) \
 	  -DLASTBIT_CHECK=ON -DLASTBIT_FUZZ=ON -DLASTBIT_VECTOR_TARGETS=
