@@ -106,10 +106,10 @@ void run_rows(const Job& job, const Crew& crew) {
 // Many whole rows to a block: if it can be, so many that it is whole groups too.
 void run_short_rows(const Job& job, const Crew& crew) {
   const i64 width = job.plan.extent(0);
-  const i64 capacity = row_capacity(job);
+  const i64 capacity = block_capacity(job.schedule, kBlockBytes / job.schedule.widest);
   const i64 both = std::lcm(width, kGroup);
   const i64 unit = both <= capacity ? both : std::min(width, capacity);
-  const i64 length = capacity / unit * unit;
+  const i64 length = std::max<i64>(1, std::min(capacity, row_capacity(job)) / unit) * unit;
   crew.share(pieces_of(job.plan.size(), length), [&](i64 begin, i64 end) {
     Block block(job, capacity);
     for (i64 k = begin; k < end; ++k)
