@@ -100,6 +100,16 @@ void print_operations(Inputs& inputs, DType dtype) {
   print("normal", dtype, normal_like(arrays[0], {.seed = 3}));
 }
 
+// Chains of arithmetic, and branches dear enough to be packed.
+void print_fused(Inputs& inputs, DType dtype) {
+  const auto branches = [](const Expr& x, const Expr& y) {
+    return where(x < y, lgamma(x * y + x) * erfc(x), log_ndtr(x - y) / y + erfcx(y));
+  };
+  const std::array arrays = {inputs.mixed(dtype), inputs.mixed(dtype)};
+  print("branches", dtype, fuse(branches)(arrays[0], arrays[1]));
+  print("branches'", dtype, derivative(branches)(arrays[0], arrays[1]));
+}
+
 void print_layouts(Inputs& inputs, DType dtype) {
   struct Layout {
     const char* name;
@@ -136,6 +146,7 @@ int main(int count, char** arguments) try {
     print_operations(inputs, static_cast<DType>(dtype));
     print_layouts(inputs, static_cast<DType>(dtype));
   }
+  for (const DType dtype : {DType::float32, DType::float64}) print_fused(inputs, dtype);
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;
