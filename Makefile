@@ -119,7 +119,7 @@ bench: develop
 	cmake --build $(BUILD) --target lastbit_bench
 	mkdir -p $(RESULTS)
 	python -m lastbit bench all --json $(RESULTS)/suites.json
-	python -m lastbit bench --draw 500 --seed 1 --json $(RESULTS)/draw.json
+	python -m lastbit bench --draw 500 --seed 2 --json $(RESULTS)/draw.json
 	python bench/workloads.py --json $(RESULTS)/workloads.json
 	$(BUILD)/bench/cpp/lastbit_bench > $(RESULTS)/cpp.md
 	$(BUILD)/bench/cpp/lastbit_bench --draw 100 1 >> $(RESULTS)/cpp.md
