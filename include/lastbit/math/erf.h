@@ -42,7 +42,7 @@ LASTBIT_FN F erf_by_grid(F a) {
 
 // 2 / sqrt(pi) times the integral of e^(-t^2) from 0 to x.
 // Worst error: float32 0.856 ULP at 0x1.996a3cp-1 (swept);
-// float64 0.727 ULP at -0x1.92c2c7b864bbp-26 (sampled).
+// float64 0.826 ULP at -0x1.b3171e4316ca5p-1021 (sampled).
 template <class F>
 LASTBIT_FN F erf(F x) {
   const F a = min(kErfLimit<Element<F>>, abs(x));
@@ -54,8 +54,8 @@ LASTBIT_FN F erf(F x) {
 }
 
 // erfc x = 2 ndtr(-x sqrt 2), and e^(-x^2) erfcx x beyond the grid of ndtr.
-// Worst error: float32 0.765 ULP at 0x1.26d61p+3 (sampled);
-// float64 0.748 ULP at 0x1.a8b3202a098aap+4 (sampled).
+// Worst error: float32 0.784 ULP at 0x1.26c9cep+3 (swept);
+// float64 0.787 ULP at 0x1.a8b2b265d2b5cp+4 (sampled).
 template <class X>
 LASTBIT_FN X erfc(X argument) {
   using F = Lanes<X>;

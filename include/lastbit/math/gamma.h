@@ -90,7 +90,7 @@ LASTBIT_FN X lgamma_by_heads(X argument) {
 }
 
 // log |gamma(x)|.
-// Worst error: float32 0.888 ULP at 0x1.1d0e58p+0 (sampled);
+// Worst error: float32 0.916 ULP at 0x1.1d5eb2p+0 (swept);
 // float64 0.775 ULP at 0x1.200000000000dp+0 (sampled).
 template <class X>
 LASTBIT_FN X lgamma(X argument) {
@@ -132,7 +132,7 @@ LASTBIT_FN X digamma_by_heads(X argument) {
 }
 
 // The derivative of lgamma.
-// Worst error: float32 0.696 ULP at 0x1.40135ep+0 (sampled);
+// Worst error: float32 0.754 ULP at 0x1.400f72p+0 (swept);
 // float64 0.642 ULP at 0x1.3ca358d3883a8p+0 (sampled).
 template <class X>
 LASTBIT_FN X digamma(X argument) {
@@ -172,7 +172,7 @@ LASTBIT_FN X trigamma_by_heads(X argument) {
 }
 
 // The derivative of digamma.
-// Worst error: float32 0.790 ULP at 0x1.000448p-11 (sampled);
+// Worst error: float32 0.808 ULP at 0x1.000474p-11 (swept);
 // float64 0.749 ULP at 0x1.c1ce64dfc183dp+1020 (sampled).
 template <class X>
 LASTBIT_FN X trigamma(X argument) {

@@ -30,8 +30,8 @@ LASTBIT_FN NormalTail<F> normal_tail(F x) {
 }
 
 // The probability that a standard normal variable is below x.
-// Worst error: float32 0.767 ULP at -0x1.9fad2ep+3 (sampled);
-// float64 0.745 ULP at -0x1.2c45f1e1043e9p+5 (sampled).
+// Worst error: float32 0.784 ULP at -0x1.9f3b72p+3 (swept);
+// float64 0.798 ULP at -0x1.2c28da28fb97dp+5 (sampled).
 template <class X>
 LASTBIT_FN X ndtr(X argument) {
   using F = Lanes<X>;
@@ -53,8 +53,8 @@ LASTBIT_FN F normal_density(F x) {
 }
 
 // x ndtr x. The rest is +0 at a zero and positive in the last row, so zeros and infinity stay.
-// Worst error: float32 0.780 ULP at -0x1.a4d548p+3 (sampled);
-// float64 0.751 ULP at -0x1.2cfa1164b9d22p+5 (sampled).
+// Worst error: float32 0.781 ULP at -0x1.a4d61cp+3 (swept);
+// float64 0.768 ULP at -0x1.2cf76fee1e549p+5 (sampled).
 template <class X>
 LASTBIT_FN X gelu(X argument) {
   using F = Lanes<X>;
@@ -98,8 +98,8 @@ LASTBIT_FN F log_ndtr_right(F x) {
 
 // log ndtr c + log(1 + t), with t = ndtr x / ndtr c - 1 from a grid of its own. Its rows get
 // denser in the tails, which keeps t small. The low word of log ndtr c joins t.
-// Worst error: float32 0.784 ULP at 0x1.9f3b72p+3 (sampled);
-// float64 0.616 ULP at 0x1.7b41db48ac554p+2 (sampled).
+// Worst error: float32 0.784 ULP at 0x1.9f3b72p+3 (swept);
+// float64 0.666 ULP at 0x1.aa047fce2f9p+2 (sampled).
 template <class X>
 LASTBIT_FN X log_ndtr(X argument) {
   using F = Lanes<X>;
