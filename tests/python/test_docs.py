@@ -41,13 +41,13 @@ PROGRAMS = [
 
 @pytest.mark.parametrize("source", PROGRAMS)
 def test_cpp_programs_build_and_succeed(source, tmp_path):
-    libraries = sorted(ROOT.glob("build/*/liblastbit.a"), key=lambda path: path.stat().st_mtime)
-    if not libraries and has_gpu():
+    library = ROOT / "build/main/liblastbit.a"
+    if not library.exists() and has_gpu():
         pytest.skip("the library was built on another machine")
-    assert libraries, "run `make install` first"
-    includes = ["-I", ROOT / "include", "-I", libraries[-1].parent / "generated/include"]
+    assert library.exists(), "run `make install` first"
+    includes = ["-I", ROOT / "include", "-I", library.parent / "generated/include"]
     command = ["c++", "-std=c++20", "-ffp-contract=off", "-fopenmp", *includes, "-xc++", "-"]
     program = tmp_path / "example"
-    link = ["-xnone", libraries[-1], "-ldl", "-o", program]
+    link = ["-xnone", library, "-ldl", "-o", program]
     subprocess.run([*command, *link], input=source, text=True, check=True)
     subprocess.run([program], check=True)
