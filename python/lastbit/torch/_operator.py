@@ -3,9 +3,6 @@
 Its text holds the steps and constants. Numbers that a compiler keeps variable come as 0-d tensors.
 """
 
-import base64
-import functools
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +10,7 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from lastbit import _adapters, _core
-from lastbit.torch import _steps, _tape
+from lastbit.torch import _steps, _stored
 from lastbit.torch._steps import Steps
 
 LIBRARY = torch.library.Library("lastbit", "DEF")
@@ -23,10 +20,6 @@ LIBRARY.define(
 )
 RUN = torch.ops.lastbit.run.default
 
-_KINDS = {
-    kind.__name__: kind
-    for kind in (_steps.Single, _steps.Recorded, _steps.Into, _steps.Pure, _steps.Vjp, _steps.Jvp)
-} | {"Tape": _tape.Tape}
 _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
 
 
@@ -51,35 +44,15 @@ def call(steps: Steps, inputs: Sequence[Any]) -> list[torch.Tensor]:
             numbers.append(torch.ones((), dtype=dtype, device="cpu") * x)
         else:
             slots.append(["constant", x])
-    results: list[torch.Tensor] = RUN(json.dumps([steps, slots], default=_encode), tensors, numbers)
+    results: list[torch.Tensor] = RUN(_stored.encode(steps, slots), tensors, numbers)
     return results
-
-
-def _encode(x: Any) -> Any:
-    if isinstance(x, Steps):
-        return {"kind": type(x).__name__, **vars(x)}
-    if isinstance(x, _core.Recording):
-        data = base64.b64encode(x.serialise()).decode()
-        return {"data": data, "name": x.name, "elementwise": x.elementwise}
-    return _adapters.dtype_name(x)
-
-
-def _decode(fields: dict[str, Any]) -> Any:
-    if "data" in fields:
-        return _core.Recording.deserialise(base64.b64decode(fields.pop("data")), **fields)
-    return _KINDS[fields.pop("kind")](**fields)
-
-
-@functools.lru_cache(1024)
-def _parse(text: str) -> Any:
-    return json.loads(text, object_hook=_decode)
 
 
 def unpack(
     text: str, tensors: Sequence[torch.Tensor], numbers: Sequence[torch.Tensor] | None
 ) -> tuple[Steps, list[Any]]:
     """The steps and their inputs. Without `numbers`, each has the value of an example."""
-    steps, slots = _parse(text)
+    steps, slots = _stored.decode(text)
     given = {"tensor": iter(tensors)}
     if numbers is not None:
         given["number"] = (number.item() for number in numbers)  # type: ignore[misc]
