@@ -4,14 +4,6 @@
 #include <bit>
 
 namespace lastbit {
-namespace {
-
-// The next dtype on the way from one to another, since 16-bit floats have few casts of their own.
-DType cast_step(DType from, DType to) {
-  return is_half(from) || (is_half(to) && size_of(from) <= 2) ? DType::float32 : to;
-}
-
-}  // namespace
 
 NodeId Builder::add(const Node& node) {
   nodes.push_back(node);

@@ -10,6 +10,11 @@
 
 namespace lastbit {
 
+// The next dtype on the way from one to another, since 16-bit floats have few casts of their own.
+constexpr DType cast_step(DType from, DType to) {
+  return is_half(from) || (is_half(to) && size_of(from) <= 2) ? DType::float32 : to;
+}
+
 struct Builder {
   NodeId add(const Node& node);
   NodeId add(Kind kind, DType dtype, std::initializer_list<NodeId> arguments, Op op = {},
