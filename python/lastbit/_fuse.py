@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, Self, SupportsIndex
 
-from lastbit import _core, _stand_in
+from lastbit import _adapters, _core, _functions, _stand_in
 
 _core.set_stand_in_type(_stand_in.StandIn)
 
@@ -88,7 +88,7 @@ def fuse(function: Callable[..., Any]) -> Fused:
 
 def sum(
     x: Any,
-    axis: SupportsIndex | Iterable[int] | None = None,
+    axis: SupportsIndex | str | Iterable[int | str] | None = None,
     keepdims: bool = False,
     dtype: Any = None,
     *,
@@ -98,17 +98,22 @@ def sum(
 
     It joins the pass that computes x. Its bits depend on the values, shape and axes alone. The
     error is under (log₂ n + 8) · u · Σ|x| before the last rounding, u being the unit roundoff of
-    float32, or of float64 for float64.
+    float32, or of float64 for float64. On pandas, xarray and masked objects it skips what their
+    own sum skips, keeps the other labels, and takes an axis by name.
     """
     if keepdims not in (False, True):  # NumPy's third argument is the dtype
         raise TypeError(f"sum: keepdims must be a bool, not {keepdims!r}")
-    axes = None if axis is None else _axes(axis)
+    if out is not None and (_adapters.labelled(x) or _adapters.labelled(out)):
+        return _functions.mul(sum(x, axis, keepdims, dtype), True, out=out)
+    if adapter := _adapters.labelled(x):
+        return adapter.sum(x, axis, bool(keepdims), dtype)
+    axes = None if axis is None else axes_of(axis)
     arguments = (x, axes, bool(keepdims), dtype)
     total = _core.single_sum(*arguments) if out is None else None
     return _core.call_fused(_core.sum, "sum", arguments, {}, out) if total is None else total
 
 
-def _axes(axis: Any) -> tuple[int, ...]:
+def axes_of(axis: Any) -> tuple[int, ...]:
     is_several = isinstance(axis, Iterable) and getattr(axis, "ndim", 1) != 0
     try:
         return tuple(map(operator.index, axis if is_several else (axis,)))
@@ -118,4 +123,6 @@ def _axes(axis: Any) -> tuple[int, ...]:
 
 def stop_gradient(x: Any) -> Any:
     """The values of x, as a constant to lastbit's gradients."""
+    if adapter := _adapters.labelled(x):
+        return adapter.call(stop_gradient, ["x"], [x], None)
     return _core.call_fused(_core.stop_gradient, "stop_gradient", (x,), {}, None)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lastbit import _core
+from lastbit import _adapters, _core
 
 _SCALARS = (int, np.generic)
 
@@ -74,6 +74,8 @@ def record_draw(
     if seed is not None and (isinstance(seed, _SCALARS) or not hasattr(seed, "shape")):
         seed = _word(name, "seed", seed)
     sequence, offset = _word(name, "sequence", sequence), _word(name, "offset", offset)
+    if adapter := _adapters.labelled(x) or _adapters.labelled(p):
+        return adapter.draw(name, x, p, seed, sequence, offset, dtype)
     step = partial(_record, name, seed, sequence, offset, dtype, strides)
     arrays = (x if name == "bernoulli_" else _plain(x), _plain(p))
     return _core.call_fused(step, name, arrays, {}, None)

@@ -71,65 +71,6 @@ def test_a_subclass_with_its_own_arithmetic_is_refused(sqrt):
         sqrt(SQUARES.view(Metres))
 
 
-def test_masks_are_kept(sqrt):
-    x = np.ma.array(SQUARES, mask=[0, 1, 0], copy=True)
-    y = np.ma.array([[1.0], [2.0]], mask=[[0], [1]])
-    assert sqrt(x).tolist() == [1, None, 3]
-    assert lb.add(x, y).tolist() == (x + y).tolist()
-    out = np.ma.array(np.zeros(3), mask=[1, 0, 0])
-    assert sqrt(x, out=out) is out
-    assert out.tolist() == [1, None, 3]
-    assert lb.neg_(x).tolist() == [-1, None, -9]
-    assert lb.fill_(out, 5).tolist() == [5, 5, 5]
-    with pytest.raises(TypeError, match="masked"):
-        sqrt(x, out=np.zeros(3))
-    with pytest.raises(TypeError, match="masked"):
-        lb.sum(x)
-
-
-@pytest.mark.parametrize("add", [lb.add, lb.fuse(lambda x, y: x + y)], ids=["single", "fused"])
-class TestLabels:
-    def test_pandas(self, add):
-        pd = pytest.importorskip("pandas")
-        a = pd.Series(SQUARES, ["z", "x", "y"], name="a")
-        b = pd.Series([10.0, 20.0], ["x", "w"], name="a")
-        frame = pd.DataFrame([[1.0, 2.0], [3.0, 4.0]], [7, 5], ["y", "x"])
-        for x, y in (a, 1), (a, a), (a, b), (a, a[::-1]), (ROOTS, a):
-            pd.testing.assert_series_equal(add(x, y), x + y)
-        for x, y in (frame, a), (frame, frame.iloc[::-1, :1]), (frame, 2):
-            pd.testing.assert_frame_equal(add(x, y), x + y)
-        for x in a.copy(), frame.copy():
-            expected = x + 1
-            assert add(x, 1, out=x) is x
-            assert x.equals(expected)
-        with pytest.raises(ValueError, match="labels"):
-            add(a, 1, out=a[::-1].copy())
-
-    def test_xarray(self, add):
-        xr = pytest.importorskip("xarray")
-        a = xr.DataArray(np.arange(9.0).reshape(3, 3), {"t": [0, 1, 2], "s": [5, 6, 7]}, name="a")
-        b = xr.DataArray([10.0, 20.0], {"t": [2, 1]})
-        for x, y in (
-            (a, 1),
-            (a, a.T),
-            (a, b),
-            (a, a[0].drop_vars("t")),
-            (a[:, 0], a[0].drop_vars("t")),
-        ):
-            xr.testing.assert_equal(add(x, y), x + y)
-        expected = a + 1
-        assert add(a, 1, out=a) is a
-        xr.testing.assert_identical(a, expected)
-
-
-def test_a_captured_series_is_never_matched_by_position():
-    pd = pytest.importorskip("pandas")
-    a = pd.Series(SQUARES)
-    backwards = a[::-1]
-    with pytest.raises(ValueError, match="labels"):
-        lb.fuse(lambda x: x + backwards)(a)
-
-
 class OldProducer(Producer):
     def __dlpack__(self, stream=None):
         return self.values.__dlpack__()

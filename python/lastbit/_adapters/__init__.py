@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from lastbit import _core
 from lastbit._adapters._base import Adapter, Call, Memory, Placeholder, Task
 
-__all__ = ["Adapter", "Call", "Memory", "Placeholder", "Task", "dtype_name", "find"]
+__all__ = ["Adapter", "Call", "Memory", "Placeholder", "Task", "dtype_name", "find", "labelled"]
 
 _PLACEHOLDERS = Placeholder.Describer()
 
@@ -34,6 +35,13 @@ def _find(kind: type) -> Adapter | None:
 
 
 find: Callable[[type], Adapter | None] = functools.lru_cache(1024)(_find)
+
+
+def labelled(x: Any) -> Any:
+    """The adapter of x if it has labels or a mask, unless a fused function is being recorded."""
+    adapter = find(type(x))
+    has_labels = adapter is not None and adapter.has_labels
+    return adapter if has_labels and not _core.is_recording() else None
 
 
 def dtype_name(dtype: Any) -> str:

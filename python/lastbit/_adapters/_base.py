@@ -64,6 +64,7 @@ class Adapter:
     promotion = _core.NUMPY_PROMOTION  # as a property, it is read at each call
     is_immutable = False  # `x += y` makes a new array
     accepts_numpy = False  # NumPy arrays may join its own
+    has_labels = False  # or a mask: see _labelled.py
     strong_scalars = True  # NumPy scalars promote by their dtype, and not like Python numbers
 
     # A capsule of DLPack's C exchange API. Without it, `expose(array)` gives a DLPack capsule, a

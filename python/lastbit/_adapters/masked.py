@@ -1,33 +1,43 @@
-"""NumPy's masked arrays."""
+"""NumPy's masked arrays: a result is masked wherever a value that it needs is."""
 
+import functools
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from lastbit._adapters._base import Adapter, Call, Task, targets
+from lastbit import _fuse
+from lastbit._adapters._base import Adapter, Call
+from lastbit._adapters._labelled import Labelled, first_read, is_copy, run_into, sum_of_present
 
 
-class Masked(Adapter):
-    """A result is masked wherever an argument is."""
-
+class Masked(Labelled):
     priority = 2
 
-    def take_over(self, task: Task, inputs: list[Any], outs: list[Any]) -> list[Any]:
-        if not task.elementwise:
-            raise TypeError(f"{task.name}: masked arrays cannot be summed or sliced; use .filled()")
-        overwritten = isinstance(task, Call) and task.name in ("fill_", "zero_")
-        masks = [np.ma.getmask(x) for x in inputs[overwritten:] if np.ma.isMaskedArray(x)]
-        written = targets(task, inputs, outs)
-        if any(map(np.any, masks)) and not all(map(np.ma.isMaskedArray, written)):
-            raise TypeError(f"{task.name}: out must be a masked array, as an argument has a mask")
-        mask = np.logical_or.reduce(np.broadcast_arrays(False, *masks))
-        results = self.run_unwrapped(task, inputs, outs, _without_mask)
-        for target in filter(np.ma.isMaskedArray, written):
-            target.mask = np.broadcast_to(mask, target.shape)
-        return [
-            _with_mask(task, result, mask) if out is None else out
-            for result, out in zip(results, outs, strict=True)
-        ]
+    def run(self, call: Call, inputs: list[Any], target: Any) -> Any:
+        try:
+            mask = _mask_of(call, inputs)
+        except ValueError as error:
+            raise ValueError(f"{call.name}: {error}") from None
+        if target is not None:
+            _write(call, inputs, target, mask)
+            return target
+        values = [_values(x) for x in inputs]
+        (result,) = call.run(values)
+        if call.name == "contiguous" and result is values[0]:
+            return inputs[0]
+        return _wrap(result, mask, None if call.name == "where" else _first_masked(inputs))
+
+    def sum(self, x: Any, axis: Any, keepdims: bool, dtype: Any) -> Any:
+        mask = np.ma.getmask(x)
+        if mask is np.ma.nomask:
+            total = _fuse.sum(x.data, axis, keepdims, dtype)
+        else:
+            total = sum_of_present(x.data, mask, axis, keepdims, dtype)
+            mask = mask.all(None if axis is None else _fuse.axes_of(axis), keepdims=keepdims)
+        if np.ndim(total) == 0:
+            return np.ma.masked if mask else total[()]
+        return _wrap(total, mask, None).view(type(x))
 
 
 MASKED = Masked()
@@ -37,11 +47,62 @@ def adapter_for(kind: type) -> Adapter | None:
     return MASKED if issubclass(kind, np.ma.MaskedArray) else None
 
 
-def _without_mask(x: Any) -> Any:
+def _values(x: Any) -> Any:
     return x.data if np.ma.isMaskedArray(x) else x
 
 
-def _with_mask(task: Task, result: Any, mask: Any) -> Any:
-    if np.broadcast_shapes(result.shape, mask.shape) != result.shape:
-        raise ValueError(f"{task.name}: a result of shape {result.shape} cannot hold the mask")
-    return np.ma.MaskedArray(result, np.broadcast_to(mask, result.shape).copy())
+def _first_masked(arrays: Iterable[Any]) -> Any:
+    """The one whose class, fill value and hardness a result gets."""
+    return next((x for x in arrays if np.ma.isMaskedArray(x) and x is not np.ma.masked), None)
+
+
+def _union(masks: Iterable[Any]) -> Any:
+    """It may be one of them, so it is only to be read."""
+    present = [mask for mask in masks if mask is not np.ma.nomask]
+    return functools.reduce(np.logical_or, present) if present else np.ma.nomask
+
+
+def _mask_of(call: Call, inputs: Sequence[Any]) -> Any:
+    masks = [np.ma.getmask(x) for x in inputs[first_read(call) :]]
+    if call.name.removesuffix("_") == "where":
+        return masks[0] | np.where(_values(inputs[0]), masks[1], masks[2])
+    return _union(masks)
+
+
+def _wrap(values: Any, mask: Any, like: Any) -> Any:
+    if mask is not np.ma.nomask:
+        if np.ndim(values) == 0 and mask:
+            return np.ma.masked
+        mask = np.broadcast_to(mask, np.shape(values)).copy()
+    result = np.ma.MaskedArray(values, mask)
+    if like is None:
+        return result
+    result = like.__array_wrap__(result)
+    if result.dtype == like.dtype:
+        return result
+    with np.errstate(all="ignore"):
+        return result.view()  # which converts the fill value
+
+
+def _write(call: Call, inputs: Sequence[Any], target: Any, mask: Any) -> None:
+    """As `+=` does, leaves the values under the mask alone. A copy replaces those of a soft one."""
+    values = [_values(x) for x in inputs]
+    if not np.ma.isMaskedArray(target):
+        if mask.any():
+            raise TypeError(f"{call.name}: out must be a masked array, as an argument has a mask")
+        run_into(call, values, target)
+        return
+    old_mask: Any = np.ma.getmask(target)
+    hard = old_mask if target.hardmask else np.ma.nomask
+    mask = _union([mask, hard])
+    kept = hard if is_copy(call) and not any(x is np.ma.masked for x in inputs) else mask
+    if kept.any() and target.flags.writeable:
+        new = target.data.copy("K")
+        run_into(call, values, new)
+        np.copyto(target.data, new, where=~kept)
+    else:
+        run_into(call, values, target.data)
+    if old_mask is not np.ma.nomask:
+        np.copyto(old_mask, mask)  # in place, since views share it
+    elif mask.any():
+        target.mask = np.broadcast_to(mask, target.shape)

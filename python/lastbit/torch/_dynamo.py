@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch._C._dynamo.eval_frame import set_eval_frame
 
-from lastbit import _core, _functions, _random
+from lastbit import _adapters, _core, _functions, _random
 from lastbit.torch._symbols import Notes, Symbol, leaves, notes_of
 
 Function = Callable[..., Any]
@@ -143,6 +143,7 @@ for _function in {getattr(_functions, _name) for _name in _functions.__all__}:
         _single(_function.__name__)
     )
 torch.compiler.substitute_in_graph(_random.draw)(_draw)
+torch.compiler.substitute_in_graph(_adapters.labelled)(lambda x: None)
 _forward("call_fused", _call_fused)
 _forward("single_sum", lambda *args: None)
 _forward("dtype_of", _dtype_of)
