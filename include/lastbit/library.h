@@ -48,8 +48,14 @@ class Library {
   // Called about every 50 ms of a long computation on the CPU, while no thread is at work. Throwing
   // stops the call, and leaves its outputs partly written.
   virtual void poll() {}
+  void poll_unless_updating() {
+    if (!updates_inputs) poll();
+  }
 
   Promotion promotion;
+  // The engine sets this before it writes to memory that the call takes as an input. Such a call is
+  // not polled: stopped halfway, it could be neither undone nor repeated.
+  bool updates_inputs = false;
 };
 
 }  // namespace lastbit

@@ -47,7 +47,8 @@ Adapter::Adapter(nb::handle adapter)
       accepts_numpy(nb::cast<bool>(adapter.attr("accepts_numpy"))),
       strong_scalars(nb::cast<bool>(adapter.attr("strong_scalars"))),
       has_scalars(adapter.attr("library").equal(nb::str("NumPy"))),
-      is_immutable(nb::cast<bool>(adapter.attr("is_immutable"))) {
+      is_immutable(nb::cast<bool>(adapter.attr("is_immutable"))),
+      hides_stream(nb::cast<bool>(adapter.attr("hides_stream"))) {
   Promotion rules;
   if (nb::try_cast(adapter.type().attr("promotion"), rules)) fixed_promotion = rules;
   if (const nb::object capsule = hook(adapter, "exchange")) exchange = exchange_api(capsule);

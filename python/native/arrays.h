@@ -28,7 +28,7 @@ struct Adapter {
   const DLPackExchangeAPI* exchange = nullptr;
   std::unique_ptr<const PyTorch> pytorch;
   int priority;
-  bool direct, accepts_numpy, strong_scalars, has_scalars, is_immutable;
+  bool direct, accepts_numpy, strong_scalars, has_scalars, is_immutable, hides_stream;
   mutable std::array<nb::object, kDTypeCount> dtypes;
 };
 

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "lastbit/runtime.h"
+
 namespace lastbit::python {
 namespace {
 
@@ -81,7 +83,11 @@ void Caller::report_written(std::span<const nb::handle> arrays) const {
   for (Py_ssize_t k = 0; k < std::ssize(arrays); ++k) {
     PyTuple_SET_ITEM(tuple.ptr(), k, arrays[k].inc_ref().ptr());
   }
+  // The handler of a signal that came meanwhile would otherwise stop a hook that is in Python.
+  std::exception_ptr raised;
+  if (PyErr_CheckSignals() != 0) raised = std::make_exception_ptr(nb::python_error());
   call_with(adapter_->written, tuple);
+  if (raised) std::rethrow_exception(raised);
 }
 
 nb::object Caller::new_foreign_array(const View& layout, void*& data) {
@@ -102,6 +108,15 @@ nb::object Caller::new_foreign_array(const View& layout, void*& data) {
 }
 
 void* Caller::allocate(const View& layout, int result) {
+  // A library's pool would give scratch memory to other arrays while a graph still writes to it.
+  // Memory that is allocated and freed within the capture is the graph's own. PyTorch keeps a pool
+  // for each graph.
+  if (result == kScratch && !adapter_->pytorch &&
+      is_capturing(layout.device, stream(layout.device))) {
+    const UseStream captured(stream(layout.device));
+    return graph_scratch_.emplace_back(Tensor::empty(layout.shape, layout.dtype, layout.device))
+        .data;
+  }
   void* data = nullptr;
   nb::object array = adapter_ == &numpy_adapter()
                          ? new_ndarray(layout, adapter_->dtype(layout.dtype), data)
@@ -110,21 +125,34 @@ void* Caller::allocate(const View& layout, int result) {
   return data;
 }
 
-void* Caller::stream(Device device) { return to_pointer(invoke(adapter_->stream, device.gpu)); }
+void* Caller::stream(Device device) {
+  if (!stream_) stream_ = to_pointer(invoke(adapter_->stream, device.gpu));
+  gpu_ = device;
+  return *stream_;
+}
 
-void without_gil(const std::function<void()>& work, PyThreadState*& thread) {
+// Also after a failure, since earlier kernels may be queued. A capture queues none.
+void Caller::wait_for_gpu() noexcept {
+  try {
+    void* const queue = stream(gpu_);
+    if (!is_capturing(gpu_, queue)) compute([&] { wait_for(gpu_, queue); });
+  } catch (const std::exception&) {
+    return;  // a kernel's fault stays with the context, and every later use reports it
+  }
+}
+
+void Caller::compute(const std::function<void()>& work) {
+  if (adapter_->pytorch) detail::share_openmp_pool();
   std::exception_ptr failure;
-  thread = PyEval_SaveThread();
+  thread_ = PyEval_SaveThread();
   try {
     work();
   } catch (...) {
     failure = std::current_exception();
   }
-  take_gil(thread);
+  take_gil(thread_);
   if (failure) std::rethrow_exception(failure);
 }
-
-void Caller::compute(const std::function<void()>& work) { without_gil(work, thread_); }
 
 // Only the main thread handles signals, so no other waits for the GIL here.
 void Caller::poll() {

@@ -1,16 +1,23 @@
 // The arrays of one call, and the library that they come from.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "arrays.h"
+#include "lastbit/tensor.h"
 
 namespace lastbit::python {
 
 class Caller final : public Library {
  public:
   explicit Caller(std::span<nb::object> results) : Library(kNumPyPromotion), results_(results) {}
+  Caller(const Caller&) = delete;
+  Caller& operator=(const Caller&) = delete;
+  ~Caller() override {
+    if (adapter_->hides_stream && stream_) wait_for_gpu();
+  }
 
   // The array must outlive the Caller.
   void add(nb::handle array, View& view, const Site& site);
@@ -49,9 +56,13 @@ class Caller final : public Library {
   bool is_plain(nb::handle array, const Adapter& adapter);
   void report_written(std::span<const nb::handle> arrays) const;
   nb::object new_foreign_array(const View& layout, void*& data);
+  void wait_for_gpu() noexcept;
 
   std::span<nb::object> results_;
   std::vector<nb::object> kept_;
+  std::vector<Tensor> graph_scratch_;
+  std::optional<void*> stream_;  // of `gpu_`, once the engine has asked for it
+  Device gpu_;
   nb::handle like_;  // an array of the adapter's
   const Adapter* adapter_ = &numpy_adapter();
   PyThreadState* thread_ = nullptr;  // while `compute` has let the GIL go
@@ -61,8 +72,5 @@ class Caller final : public Library {
   bool has_numpy_ = false;
   bool has_0d_array_ = false;
 };
-
-// Safe in a daemon thread at exit. Meanwhile `thread` holds the state that takes the lock back.
-void without_gil(const std::function<void()>& work, PyThreadState*& thread);
 
 }  // namespace lastbit::python

@@ -7,6 +7,7 @@
 
 #include "caller.h"
 #include "lastbit/call.h"
+#include "signals.h"
 #include "trace.h"
 
 namespace lastbit::python {
@@ -149,6 +150,7 @@ nb::object hand_over(const Adapter& adapter, const Function& function, const Arg
     inputs.append(arguments[k] ? arguments[k] : nb::handle(Py_None));
   }
   const bool has_out = out && !function.in_place;
+  const HeldSignals held(out.is_valid());
   return invoke(adapter.self.attr("call"), function.object, names, inputs,
                 has_out ? out : nb::handle(Py_None));
 }
@@ -180,6 +182,7 @@ nb::object run(const Function& function, const Arguments& arguments, const Reque
   }
 
   if (request.form == Form::contiguous && x.is_row_major()) return nb::borrow(request.operands[0]);
+  caller.updates_inputs = function.in_place;
   caller.write({&request.out, request.out ? 1U : 0U}, [&] {
     switch (request.form) {
       case Form::operation:

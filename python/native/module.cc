@@ -3,10 +3,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <bit>
-
 #include "arrays.h"
-#include "caller.h"
 #include "functions.h"
 #include "fuse.h"
 #include "lastbit/runtime.h"
@@ -52,10 +49,8 @@ void bind_runtime(nb::module_& module) {
   module.def("targets", targets,
              "The instruction sets that this CPU runs, best first. LASTBIT_TARGET picks one.");
   module.def("target", target, "The instruction set in use.");
-  module.def("wait_for", [](int gpu, u64 stream) {
-    PyThreadState* thread = nullptr;
-    without_gil([=] { wait_for(Device::cuda(gpu), std::bit_cast<void*>(stream)); }, thread);
-  });
+  module.def("get_process_thread_limit", detail::get_process_thread_limit);
+  module.def("set_process_thread_limit", detail::set_process_thread_limit);
   module.def("info", info,
              "The version, the CPU target and threads, and the GPUs or why there are none.");
 }
@@ -70,6 +65,9 @@ void bind_xla(nb::module_& module) {
 
 }  // namespace
 }  // namespace lastbit::python
+
+// threadpoolctl tells this library from others of its name by this symbol.
+extern "C" [[gnu::visibility("default")]] void lastbit_module() {}
 
 NB_MODULE(_core, module) {
   using namespace lastbit::python;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "caller.h"
+#include "signals.h"
 #include "trace.h"
 
 namespace lastbit::python {
@@ -145,10 +146,12 @@ Objects run(const Recorded& recorded, const Objects& inputs, const Objects& outs
     written.push_back(outs[k]);
   }
   const bool is_plain = caller.settle();
-  for (int slot = 0; caller.adapter().written && slot < recorded.input_count; ++slot) {
+  const bool needs_written = !is_plain || caller.adapter().written;
+  for (int slot = 0; needs_written && slot < recorded.input_count; ++slot) {
     if (recorded.recording->writes(slot)) written.push_back(inputs[slot]);
   }
   if (!is_plain && (!written.empty() || outs.empty() || !caller.only_needs_backward())) {
+    const HeldSignals held(!written.empty());
     const nb::object take_over = caller.adapter().self.attr("take_over");
     results = to_objects(invoke(take_over, as_object(), to_list(inputs), to_list(outs)));
     if (results.size() != outs.size()) throw TypeError("an adapter gave too few or many results");

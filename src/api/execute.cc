@@ -54,10 +54,15 @@ void execute(const Compiled& compiled, const Pass& pass, Library& library) {
   std::forward_list<View> copies;
   for (int k = 0; k < input_count && !pass.outputs_are_fresh; ++k) {
     const View& input = *pass.views[k];
-    const auto clashes = [&](const View* output) {
-      return !same_elements(input, *output) && may_overlap(input, *output);
-    };
-    if (!compiled.is_index(k) && std::ranges::any_of(outputs, clashes)) {
+    if (compiled.is_index(k)) continue;
+    bool clashes = false;
+    for (const View* output : outputs) {
+      const bool is_same = same_elements(input, *output);
+      if (!is_same && !may_overlap(input, *output)) continue;
+      library.updates_inputs = true;
+      clashes = clashes || !is_same;
+    }
+    if (clashes) {
       pass.views[k] = &copies.emplace_front(scratch.copy_of(input));
     }
   }

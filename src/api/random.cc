@@ -92,6 +92,7 @@ void draw(std::string_view function, Distribution distribution, const View& x, c
     fresh.shape = x.shape;
     allocate_result(fresh, dtype, x.device, std::array{&x}, library);
   }
+  library.updates_inputs = in_place;
   const View* const result = in_place ? &x : &fresh;
   std::array views = {&positions, chances != nullptr ? chances : result, result};
   execute(*single.compiled,

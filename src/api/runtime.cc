@@ -9,6 +9,10 @@ void wait_for(Device device, void* stream) {
   if (!device.is_cpu()) cuda::wait_for(device, stream);
 }
 
+bool is_capturing(Device device, void* stream) {
+  return !device.is_cpu() && cuda::is_capturing(device, stream);
+}
+
 std::string info() {
   std::ostringstream text;
   text << "lastbit " << LASTBIT_VERSION << "\nCPU: " << target() << ", of";

@@ -1,4 +1,4 @@
-// Shares work among OpenMP's threads, which PyTorch uses too and threadpoolctl governs.
+// Cuts work into parts for threads, and into rounds between which it can be stopped.
 #pragma once
 
 #include <functional>
@@ -17,7 +17,7 @@ class Crew {
   i64 tasks_wanted() const;
 
   // work(begin, end) over [0, count), in the default floating-point mode. Runs inline if another
-  // call has the threads, or in a forked child.
+  // call has the threads.
   template <class Work>
   void share(i64 count, const Work& work) const {
     if (threads_ == 1 && rounds_ == 1) {
@@ -28,8 +28,10 @@ class Crew {
   }
 
  private:
+  void in_parallel(i64 begin, i64 end, const std::function<void(i64, i64)>& work) const;
   void in_rounds(i64 count, const std::function<void(i64, i64)>& work) const;
 
+  int limit_;
   int threads_;
   i64 rounds_;  // if each were as long as the first
   Library* polled_;

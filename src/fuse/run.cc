@@ -9,6 +9,7 @@
 #include "fuse/lowered.h"
 #include "fuse/placement.h"
 #include "lastbit/call.h"
+#include "layout/overlap.h"
 
 namespace lastbit {
 namespace {
@@ -30,6 +31,15 @@ std::vector<void*> allocate_locals(const Dataflow& flow, Library& library, Scrat
     addresses.push_back(view.data);
   }
   return addresses;
+}
+
+bool updates_inputs(const Graph& graph, const Arrays& arrays) {
+  const auto overlaps_input = [&](const View* out) {
+    return out != nullptr && std::ranges::any_of(arrays.inputs, [&](const View& input) {
+             return may_overlap(input, *out);
+           });
+  };
+  return !graph.stores.empty() || std::ranges::any_of(arrays.outs, overlaps_input);
 }
 
 Plan plan_of(const FusedPass& pass, std::span<const View* const> views) {
@@ -90,7 +100,7 @@ class Computing final : public Library {
   void* stream(Device device) override { return outer_.stream(device); }
   void poll() override {
     if (Clock::now() < polled_ + std::chrono::milliseconds(40)) return;
-    outer_.poll();
+    outer_.poll_unless_updating();
     polled_ = Clock::now();
   }
 
@@ -146,6 +156,7 @@ void Recording::run(std::span<const View> inputs, std::span<const View* const> o
   const Arrays arrays(*graph_, inputs, outs);
   const std::shared_ptr<const Lowered> lowered = lower(*graph_, arrays);
   if (graph_->holds_fresh_seed) check_not_captured("fuse", arrays.device, library);
+  library.updates_inputs = updates_inputs(*graph_, arrays);
   Scratch scratch(library);
   Placement placement(lowered->flow, arrays, allocate_locals(lowered->flow, library, scratch));
   if (!arrays.device.is_cpu()) rehearse(*lowered, placement, arrays.device, library);

@@ -89,5 +89,20 @@ TEST_F(Threads, ALongCallIsPolledOnTheCallersThread) {
   }
 }
 
+TEST_F(Threads, ACallThatUpdatesItsInputIsNotPolled) {
+  set_num_threads(1);
+  std::vector<double> values(4000, 40'000);
+  const View x(values.data(), {4000});
+  const std::array<Operand, 2> arguments = {x, 20'000};
+  Impatient library;
+  call(Op::mvlgamma, arguments, &x, library);
+  EXPECT_EQ(std::ranges::count(values, values[0]), 4000);
+
+  std::vector<double> results(4000);
+  const View out(results.data(), {4000});
+  Impatient other;
+  EXPECT_THROW(call(Op::mvlgamma, arguments, &out, other), Stop);
+}
+
 }  // namespace
 }  // namespace lastbit

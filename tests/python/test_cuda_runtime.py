@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import lastbit as lb
 import numpy as np
 import pytest
-from support import Producer, assert_same, random_values, run_script
+from support import Place, Producer, assert_same, random_values, run_script
 
 BUSY_CYCLES = 50_000_000
 
@@ -42,6 +42,83 @@ def test_a_dlpack_producer_on_its_own_stream_sees_what_was_written(gpu):
     with torch.cuda.stream(torch.cuda.Stream()):
         lb.sqrt_(Producer(x))
         assert (x == 2).all()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [lb.erf, lb.sum, lb.fuse(lambda x: x - lb.sum(x)), lambda x: lb.bernoulli(x, seed=1)],
+    ids=["single", "sum", "fused", "draw"],
+)
+def test_a_dlpack_producer_may_reuse_an_input_when_the_call_returns(call, gpu, rng):
+    torch = gpu.module
+    pytest.importorskip("cupy")
+    values = rng.random(100_000, "float32")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x = gpu.put(values)
+        call(Producer(x)), x.clone().zero_()  # loading a kernel would wait for the GPU
+        with torch.cuda.stream(torch.cuda.default_stream()):  # which lastbit will use
+            torch.cuda._sleep(10 * BUSY_CYCLES)
+        result = call(Producer(x))
+        x.zero_()
+    torch.cuda.synchronize()
+    assert_same(result.get(), call(values))
+
+
+@lb.fuse
+def many_numbers(x):
+    for k in range(600):
+        x = x + k / 64
+    return x
+
+
+# Each needs scratch memory: for partial sums, a local array, a copy of an overlapping input, a
+# table of its own, or its arguments.
+WITH_SCRATCH = {
+    "sum": lambda x, half: lb.sum(x),
+    "local": lambda x, half: lb.fuse(lambda v: lb.exp(v)[1:] - lb.sum(v))(x),
+    "overlap": lambda x, half: lb.neg((y := lb.clone(x))[:-1], out=y[1:]),
+    "table": lambda x, half: lb.mvlgamma(half, 2),
+    "arguments": lambda x, half: many_numbers(x),
+}
+
+
+@pytest.mark.parametrize("case", WITH_SCRATCH)
+@pytest.mark.parametrize("kind", ["cuda", "cupy", "producer"])
+def test_a_graph_owns_its_scratch_memory(case, kind, gpu, rng):
+    torch, cupy = gpu.module, pytest.importorskip("cupy")
+    place = Place("cuda" if kind == "cuda" else "cupy")
+    wrap = Producer if kind == "producer" else lambda x: x
+    values = [rng.uniform(1, 2, 5_000_000).astype(dtype) for dtype in ("f4", "f2")]
+    work = WITH_SCRATCH[case]
+    expected = work(*values)
+    torch.cuda.empty_cache()
+    pool = cupy.cuda.MemoryPool()
+    with cupy.cuda.using_allocator(pool.malloc), cupy.cuda.Stream(non_blocking=True) as stream:
+        arrays = [place.put(x) for x in values]
+        torch.cuda.synchronize()
+        if place.is_torch:
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph):
+                result = work(*arrays)
+            replay = graph.replay
+            torch.cuda.empty_cache()
+        else:
+            stream.begin_capture()
+            result = work(*map(wrap, arrays))
+            replay = stream.end_capture().launch
+        # Others take all the memory that is free in the pools.
+        others, size = [torch.zeros(1 << k, device="cuda") for k in range(7, 25)], 1 << 25
+        while size >= 512:
+            free = pool.free_bytes()
+            others.append(cupy.zeros(size, "u1"))
+            if pool.free_bytes() >= free:
+                size //= 2
+        torch.cuda.synchronize()
+        for _ in range(2):
+            replay()
+            torch.cuda.synchronize()
+            assert not any(other.any() for other in others)
+            assert_same(place.get(result), expected)
 
 
 def test_first_use_under_graph_capture(gpu, tmp_path):

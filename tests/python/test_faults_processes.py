@@ -1,6 +1,9 @@
 """Threads, forks, exits and signals."""
 
+import os
 import signal
+import threading
+import time
 
 import lastbit as lb
 import numpy as np
@@ -156,9 +159,9 @@ def test_exit_with_calls_in_flight(call):
 def after_a_moment():
     """Runs a signal handler once the process has computed for a moment."""
 
-    def arm(handler):
+    def arm(handler, seconds=0.02):
         signal.signal(signal.SIGVTALRM, handler)
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+        signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
 
     yield arm
     signal.setitimer(signal.ITIMER_VIRTUAL, 0)
@@ -230,12 +233,90 @@ def test_a_handler_may_call_and_return(after_a_moment):
 
 def test_an_interrupted_write_counts_as_a_version(after_a_moment):
     torch = pytest.importorskip("torch")
-    x = torch.ones(4_000_000, dtype=torch.float64)
+    x, out = torch.ones(2, 4_000_000, dtype=torch.float64)
     dear(x[:1])
     after_a_moment(signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
-        dear(x, out=x)
-    assert x._version == 1
+        dear(x, out=out)
+    assert out._version == 1
+
+
+@lb.fuse
+def two_updates(x):
+    first, second = x[: x.shape[0] // 2], x[x.shape[0] // 2 :]
+    first[...] = dear(first)
+    second -= lb.sum(dear(first))
+
+
+@lb.fuse
+def update_in_slabs(x):
+    rows = x[None] + np.zeros((4, 1))
+    x[...] = lb.sum(dear(x) * rows, 0)
+
+
+def interrupted(call, *arguments):
+    """The interrupt must come, though perhaps only after the call."""
+
+    def call_and_wait():
+        call(*arguments)
+        deadline = time.monotonic() + 10
+        while time.monotonic() < deadline:
+            pass
+
+    with pytest.raises(KeyboardInterrupt):
+        call_and_wait()
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda x: lb.mvlgamma_(x[:12_000], 20_000),
+        lambda x: lb.mvlgamma(x[:12_000], 20_000, out=x[1:12_001]),
+        lambda x: dear(x, out=x),
+        lambda x: dear(x[1:], out=x[:-1]),
+        two_updates,
+        update_in_slabs,
+    ],
+)
+def test_a_call_that_updates_its_inputs_ends_before_the_interrupt(
+    update, set_threads, after_a_moment
+):
+    set_threads(1)
+    x, expected = np.full((2, 600_000), 40_000.0)
+    update(expected)
+    after_a_moment(signal.default_int_handler)
+    interrupted(update, x)
+    assert_same(x, expected)
+
+
+@pytest.mark.parametrize("fill", [lambda x: lb.bernoulli_(x, 1.0), lambda x: lb.fill_(x, 1)])
+def test_a_fill_ends_before_the_interrupt(fill, set_threads, after_a_moment):
+    set_threads(1)
+    x = np.zeros(1 << 28, np.uint8)[::2]
+    after_a_moment(signal.default_int_handler, 0.001)
+    interrupted(fill, x)
+    assert x.all()
+
+
+def test_ctrl_c_waits_until_an_adapter_has_written_back():
+    @lb.fuse
+    def step(plain, swapped):
+        plain += dear(plain)
+        swapped += 1
+
+    def press_at_the_first_write():
+        while plain[0] == 1:
+            time.sleep(0.001)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    plain, swapped = np.ones(400_000), np.zeros(2, ">f8")
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    user = threading.Thread(target=press_at_the_first_write, daemon=True)
+    user.start()
+    interrupted(step, plain, swapped)
+    signal.signal(signal.SIGINT, before)
+    assert swapped.tolist() == [1, 1]
+    assert (plain == 1 + dear(np.ones(1))).all()
 
 
 def test_long_sums_keep_their_bits(rng, set_threads):

@@ -63,6 +63,7 @@ class Adapter:
     direct = False
     promotion = _core.NUMPY_PROMOTION  # as a property, it is read at each call
     is_immutable = False  # `x += y` makes a new array
+    hides_stream = False  # `stream` is not the one it works on, so a GPU call waits for its work
     accepts_numpy = False  # NumPy arrays may join its own
     has_labels = False  # or a mask: see _labelled.py
     strong_scalars = True  # NumPy scalars promote by their dtype, and not like Python numbers

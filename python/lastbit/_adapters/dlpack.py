@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from lastbit import _core
 from lastbit._adapters._base import Adapter, Task
 from lastbit._adapters.numpy import PLAIN
 
@@ -25,12 +24,14 @@ class Producer(Adapter):
     priority = 5
     direct = True
     accepts_numpy = True
+    # DLPack cannot make the producer's stream wait for ours. Once the call returns, the producer
+    # may read what was written, and overwrite or free what was read.
+    hides_stream = True
 
     def __init__(self, library: str) -> None:
         self.library = library
         self.expose = self._capsule
         self.adopt = _adopt
-        self.written = self._wait
 
     def _capsule(self, array: Any) -> Any:
         place, gpu = array.__dlpack_device__()
@@ -40,15 +41,11 @@ class Producer(Adapter):
         except TypeError:
             return array.__dlpack__(**options)
 
-    def _wait(self, written: tuple[Any, ...]) -> None:
-        """DLPack cannot make the producer's stream wait for ours, so the host does."""
-        for place, gpu in {array.__dlpack_device__() for array in written}:
-            if place in _CUDA_DEVICES:
-                _core.wait_for(gpu, self.stream(gpu))
-
     def describe(self, array: Any) -> tuple[Any, Sequence[int], bool]:
-        typed = hasattr(array, "dtype") and hasattr(array, "shape")
-        return super().describe(array if typed else np.from_dlpack(array))
+        if hasattr(array, "dtype") and hasattr(array, "shape"):
+            return super().describe(array)
+        reader = "cupy" if array.__dlpack_device__()[0] in _CUDA_DEVICES else "numpy"
+        return super().describe(importlib.import_module(reader).from_dlpack(array))
 
     def empty(self, dtype: str, shape: Sequence[int], strides: Sequence[int], gpu: int) -> Any:
         if gpu >= 0:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from lastbit import _adapters
-from lastbit._adapters._base import Adapter, Call, Task, named, targets
+from lastbit._adapters._base import DTYPES, Adapter, Call, Task, named, targets
+from lastbit._adapters._byte_order import native_copy, shared_copies
 from lastbit._adapters.masked import MASKED
 
 
@@ -24,7 +25,8 @@ class Plain(Adapter):
                 raise TypeError(f"{task.name}: {name} is a {kind}; pass np.asarray of it")
             if not isinstance(x, np.ndarray) and any(x is target for target in written):
                 raise TypeError(f"{task.name}: {name} must be an array to write to, not {kind}")
-        results = self.run_unwrapped(task, inputs, outs, _unwrap)
+        plain = _unwrap(task, [*inputs, *outs], written)
+        results = self.run_unwrapped(task, inputs, outs, lambda x: plain.get(id(x), x))
         subclassed = [x for x in inputs if isinstance(x, np.ndarray) and type(x) is not np.ndarray]
         if not subclassed:
             return results
@@ -41,8 +43,8 @@ class Plain(Adapter):
         ]
 
     def store(self, target: Any, values: Any) -> None:
-        if not target.dtype.isnative:
-            np.asarray(target)[...] = values
+        if not np.may_share_memory(array := np.asarray(target), values):
+            array[...] = values
 
 
 class Converted(Plain):
@@ -78,11 +80,19 @@ def _has_own_arithmetic(x: Any) -> bool:
     return getattr(type(x), "__array_ufunc__", plain) is not plain
 
 
-def _unwrap(x: Any) -> Any:
-    array = np.asarray(x) if _is_converted(x) else x
-    if not isinstance(array, np.ndarray) or array.dtype.isnative:
-        return array
-    swapped = array.astype(array.dtype.newbyteorder("="))
-    overlaps_itself = any(n > 1 and s == 0 for n, s in zip(array.shape, array.strides, strict=True))
-    swapped.flags.writeable = array.flags.writeable and not overlaps_itself
-    return swapped
+def _unwrap(task: Task, arguments: list[Any], written: list[Any]) -> dict[int, Any]:
+    """A plain array in the machine's byte order for each argument that is an array, by its id."""
+    given = {id(x): x for x in arguments if isinstance(x, np.ndarray) or _is_converted(x)}
+    arrays = {key: np.asarray(x) for key, x in given.items()}
+    if all(x.dtype.isnative for x in arrays.values()):
+        return arrays
+    numeric = {id(x): x for x in arrays.values() if x.dtype.name in DTYPES}
+    copies = {}
+    # Otherwise all reads come before the one write, and separate copies do.
+    if not isinstance(task, Call) and (task.written or len(written) > 1):
+        changed = {id(arrays[id(x)]) for x in written if id(x) in arrays}
+        copies = shared_copies(task.name, list(numeric.values()), changed)
+    for key, x in numeric.items():
+        if key not in copies and not x.dtype.isnative:
+            copies[key] = native_copy(x)
+    return {key: copies.get(id(x), x) for key, x in arrays.items()}
