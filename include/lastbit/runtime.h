@@ -34,6 +34,8 @@ namespace detail {
 // The limit that every thread takes from the main thread. Setting it stands for a change there.
 int get_process_thread_limit();
 void set_process_thread_limit(int count);
+// Also sets OpenMP's on this thread, for a library that may have set it in another runtime.
+void follow_thread_limit(int count);
 
 // Says that an array library starts OpenMP teams on this thread. Calls from it then use that pool,
 // and never shrink it.

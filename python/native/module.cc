@@ -51,6 +51,7 @@ void bind_runtime(nb::module_& module) {
   module.def("target", target, "The instruction set in use.");
   module.def("get_process_thread_limit", detail::get_process_thread_limit);
   module.def("set_process_thread_limit", detail::set_process_thread_limit);
+  module.def("follow_thread_limit", detail::follow_thread_limit);
   module.def("info", info,
              "The version, the CPU target and threads, and the GPUs or why there are none.");
 }

@@ -61,6 +61,11 @@ void detail::set_process_thread_limit(int count) {
   if (count > 0) process_limit = count;
 }
 
+void detail::follow_thread_limit(int count) {
+  omp_set_num_threads(count);
+  set_process_thread_limit(count);
+}
+
 int get_num_threads() {
   if (const int count = chosen; count > 0) return count;
   const int limit = detail::get_process_thread_limit();

@@ -24,7 +24,7 @@ class Subclass(np.ndarray):
     pass
 
 
-@pytest.mark.parametrize("dtype", [">f2", ">f4", ">f8", ">i2", ">u4", ">i8"])
+@pytest.mark.parametrize("dtype", [">f2", ">f4", ">f8", ">i2", ">u4", ">i8", ">q"])
 def test_random_overlapping_views(dtype, rng):
     def views(x):
         return [x[start::step][:5].view(kind) for start, step, kind in cuts]

@@ -14,7 +14,7 @@ _MOST_WORK = 10_000  # in proving that two arrays share no byte
 
 def native_copy(array: Array) -> Array:
     """A copy of one array, which is compact unless the array overlaps itself."""
-    if _may_overlap_itself(array):
+    if not array.flags.forc and _may_overlap_itself(array):
         return _in_one_buffer([array])[0]
     copy = array.astype(array.dtype.newbyteorder("="))
     copy.flags.writeable = array.flags.writeable

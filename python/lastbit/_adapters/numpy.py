@@ -10,6 +10,8 @@ from lastbit._adapters._base import DTYPES, Adapter, Call, Task, named, targets
 from lastbit._adapters._byte_order import native_copy, shared_copies
 from lastbit._adapters.masked import MASKED
 
+_SCALAR_TYPES = DTYPES | {"longlong", "ulonglong"}  # `dtype.name` takes microseconds
+
 
 class Plain(Adapter):
     priority = 0
@@ -82,11 +84,15 @@ def _has_own_arithmetic(x: Any) -> bool:
 
 def _unwrap(task: Task, arguments: list[Any], written: list[Any]) -> dict[int, Any]:
     """A plain array in the machine's byte order for each argument that is an array, by its id."""
-    given = {id(x): x for x in arguments if isinstance(x, np.ndarray) or _is_converted(x)}
-    arrays = {key: np.asarray(x) for key, x in given.items()}
-    if all(x.dtype.isnative for x in arrays.values()):
+    arrays = {}
+    has_swapped = False
+    for x in arguments:
+        if x is not None and (isinstance(x, np.ndarray) or _is_converted(x)):
+            array = arrays[id(x)] = np.asarray(x)
+            has_swapped = has_swapped or not array.dtype.isnative
+    if not has_swapped:
         return arrays
-    numeric = {id(x): x for x in arrays.values() if x.dtype.name in DTYPES}
+    numeric = {id(x): x for x in arrays.values() if x.dtype.type.__name__ in _SCALAR_TYPES}
     copies = {}
     # Otherwise all reads come before the one write, and separate copies do.
     if not isinstance(task, Call) and (task.written or len(written) > 1):

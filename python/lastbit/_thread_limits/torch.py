@@ -12,9 +12,8 @@ _set_num_threads = torch.set_num_threads
 @functools.wraps(_set_num_threads)
 def set_num_threads(count: int, /) -> None:
     _set_num_threads(count)
-    _core.set_process_thread_limit(torch.get_num_threads())
+    _core.follow_thread_limit(torch.get_num_threads())
 
 
-torch.get_num_threads()  # now, or it would later replace OpenMP's setting on this thread
-_core.get_process_thread_limit()
+_core.follow_thread_limit(torch.get_num_threads())
 vars(torch)["set_num_threads"] = set_num_threads
