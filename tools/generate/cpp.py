@@ -115,8 +115,10 @@ def _kernels(family: str, operations: list[Operation]) -> str:
     body += "".join(
         f"struct {op.name}_function {{\n"
         f"  static constexpr bool kOnBits = {str(op.on_bits).lower()};\n"
+        f"  static constexpr bool kBatched = {str(op.batched).lower()};\n"
         f"  static constexpr bool kStaged = {str(op.staged).lower()};\n  template <class... A>\n"
-        f"  LASTBIT_FN static auto apply(A... a) {{ return {op.name}(a...); }}\n}};\n"
+        f"  LASTBIT_FN static auto apply({'const A&' if op.batched else 'A'}... a) "
+        f"{{ return {op.name}(a...); }}\n}};\n"
         for op in operations
     )
     rows = "".join(

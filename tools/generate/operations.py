@@ -23,6 +23,7 @@ class Operation:
     aliases: Sequence[str] = ()
     internal: bool = False
     staged: bool = False
+    batched: bool = False
     on_bits: bool = False
 
     @property

@@ -64,6 +64,8 @@ class Reference:
 
         tabulated = bits < 16 and len(arguments) == 1 and spec.bound == 1
         self.bounds = np.full(len(truths), CORRECTLY_ROUNDED if tabulated else float(spec.bound))
+        if spec.double_bound and self.dtype == "float64":
+            self.bounds = _each(spec.double_bound, columns)
         if spec.extra_bound:
             self.bounds += _each(spec.extra_bound, columns)
 

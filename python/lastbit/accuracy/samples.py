@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .spec import Spec
+from .spec import SHAPE_RANGE, Spec
 
 Array = NDArray[Any]
 
@@ -16,6 +16,9 @@ def samples(spec: Spec, dtype: DTypeLike, count: int, seed: int = 0) -> list[Arr
     arity = len(spec.typical)
     boxes = [spec.typical, *spec.regions]
     share = -(-count // 8)
+    special = special_values(dtype)
+    if spec.shapes and arity > 2:  # 0, the least and greatest, inf, 1/2, 1, NaN, -0 and -1
+        special = special[[0, 1, 4, 5, 7, 8, 11, 12, 20]]
 
     def uniform(size: int, box: Any) -> list[Array]:
         return [_rounded(rng.uniform(low, high, size), dtype) for low, high in box]
@@ -34,7 +37,7 @@ def samples(spec: Spec, dtype: DTypeLike, count: int, seed: int = 0) -> list[Arr
         ]
         points = _rounded(rng.choice([0.0, 1.0, -1.0, *spec.points], share), dtype)
         groups = [
-            [grid.ravel() for grid in np.meshgrid(*[special_values(dtype)] * arity)],
+            [grid.ravel() for grid in np.meshgrid(*[special] * arity)],
             [_any_bits(rng, dtype, share) for _ in range(arity)],
             shrunk,
             mixed,
@@ -47,7 +50,13 @@ def samples(spec: Spec, dtype: DTypeLike, count: int, seed: int = 0) -> list[Arr
             *(uniform(-(-3 * share // len(boxes)), box) for box in boxes),
             beside(_rounded(np.array(spec.points, np.float64), dtype)),
         ]
+        if spec.draw:
+            groups.append([_rounded(a, dtype) for a in spec.draw(rng, count)])
         arguments = [np.concatenate(columns) for columns in zip(*groups, strict=True)]
+        for position in spec.shapes:
+            a = arguments[position]
+            held = _rounded(a.astype(np.float64).clip(*SHAPE_RANGE), dtype)
+            arguments[position] = np.where((a > 0) & np.isfinite(a), held, a)
         for position, (least, greatest) in spec.whole.items():
             a = np.rint(arguments[position])
             drawn = rng.integers(least, greatest, a.size, endpoint=True).astype(dtype)

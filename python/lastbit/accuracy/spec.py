@@ -5,12 +5,15 @@ import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Any
 
+import numpy as np
 from gmpy2 import mpfr
 
 from . import specs
 
 Interval = tuple[float, float]
+SHAPE_RANGE = (1e-300, 1e15)  # where the bounds hold
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,12 @@ class Spec:
     floor: Callable[..., float] | None = None
     # ULP to add to `bound`, where that depends on the arguments.
     extra_bound: Callable[..., float] | None = None
+    # float64's bound where it differs, as a function of the arguments.
+    double_bound: Callable[..., float] | None = None
+    # The positions of shape parameters, whose samples are held to SHAPE_RANGE.
+    shapes: Sequence[int] = ()
+    # draw(rng, count) gives arguments that depend on each other, as a shape and its variate do.
+    draw: Callable[[np.random.Generator, int], Sequence[Any]] | None = None
     # The arguments that are whole numbers, by position, with their least and greatest samples.
     whole: Mapping[int, tuple[int, int]] = field(default_factory=dict)
     # The true derivative of a one-argument function, and the floor of its 8 ULP bound.

@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "cpu/kernels/batches.h"
 #include "cpu/kernels/loops.h"
 #include "cpu/kernels/strips.h"
 
@@ -31,6 +32,8 @@ constexpr Kernel kernel_of(std::index_sequence<k...> /*arguments*/) {
     return each_value<Fn, bool, Repeated<T, k>...>;
   } else if constexpr ((kIsInteger && kTakesIntegers) || (kIsHalf && Fn::kOnBits)) {
     return each_value<Fn, T, Repeated<T, k>...>;
+  } else if constexpr (kIsFloat && Fn::kBatched) {
+    return each_batch<Fn, T, k...>;
   } else if constexpr (kIsFloat && Fn::kStaged && Floats<float, 1>::kLanes > 1) {
     return each_strip<Fn, Floats<T, kRegisters>>;
   } else if constexpr (kIsFloat ? !gives_bool(kRule)
