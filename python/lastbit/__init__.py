@@ -4,6 +4,7 @@ import importlib as _importlib
 from types import ModuleType as _ModuleType
 
 from lastbit import _functions, _thread_limits  # noqa: F401
+from lastbit import special as special
 from lastbit._after_import import import_after as _import_after
 from lastbit._core import get_num_threads, info, set_num_threads, target, targets
 from lastbit._functions import *  # noqa: F403

@@ -304,8 +304,9 @@ def _logit(x: Any, eps: float | None = None) -> Any:
 
 @_own("polygamma")
 def _polygamma(first: Any, second: Any) -> Any:
-    n, x = (second, first) if _is_array(first) else (first, second)
-    return _operation({0: "digamma", 1: "trigamma"}.get(n, f"polygamma with n={n}"))(x)
+    """The method is `x.polygamma(n)`, and the function `polygamma(n, x)`."""
+    n, x = (second, first) if _is_array(first) and isinstance(second, int) else (first, second)
+    return lb.polygamma(n, x)
 
 
 @_own("copy", "clone")

@@ -77,6 +77,7 @@ void print_operations(Inputs& inputs, DType dtype) {
     if (row.internal || is_draw(row) || (repeats && row.op != Op::rsqrt)) continue;
     std::vector<Operand> operands(arrays.begin(), arrays.begin() + row.arity);
     if (row.rule == Rule::dimension) operands[1] = 3;
+    if (row.op == Op::polygamma) operands[0] = 3;
     detail::Tensors library;
     try {
       call(row.op, operands, nullptr, library);
@@ -84,8 +85,7 @@ void print_operations(Inputs& inputs, DType dtype) {
     } catch (const TypeError& error) {
       std::cout << error.what() << '\n';
     }
-    if (row.arity == 1 && !gives_bool(row.rule) && is_float(dtype) && !is_half(dtype) &&
-        row.op != Op::trigamma) {
+    if (row.arity == 1 && !gives_bool(row.rule) && is_float(dtype) && !is_half(dtype)) {
       const auto one_step = [&](const Expr& x) {
         return x.recording->apply(row.op, std::array<Term, 1>{x});
       };

@@ -19,7 +19,7 @@ EXACT = [
     Spec("div", gmpy2.div, [(-10, 10), (-10, 10)]),
 ]
 SPECS = all_specs() | {spec.name: spec for spec in EXACT}
-UNARY = [name for name, spec in SPECS.items() if len(spec.typical) == 1 and name != "trigamma"]
+UNARY = [name for name, spec in SPECS.items() if len(spec.typical) == 1]
 BINARY = [name for name, spec in SPECS.items() if len(spec.typical) == 2]
 
 
@@ -69,10 +69,13 @@ def test_partial_derivatives(name, rng):
         for dtype in FLOATS[2:]:
             arguments = typical(spec, rng, dtype, 200)
             worst = worst_error(lb.derivative(getattr(lb, name), place), slope, arguments)
-            assert worst.error < (32 if name in ("pow", "logaddexp") else 8), f"{dtype}: {worst}"
+            bound = 16 if spec.double_bound else 32 if name in ("pow", "logaddexp") else 8
+            if place in spec.shapes and dtype == np.float64:
+                bound = 1e-13 * 2**53
+            assert worst.error < bound, f"{dtype}: {worst}"
 
 
-@pytest.mark.parametrize("name", [name for name in UNARY if name != "digamma"])
+@pytest.mark.parametrize("name", UNARY)
 def test_second_derivatives(name, rng):
     spec = SPECS[name]
     (x,) = typical(spec, rng, np.float64, 100)

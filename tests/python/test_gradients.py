@@ -5,6 +5,7 @@ import inspect
 import lastbit as lb
 import numpy as np
 import pytest
+from lastbit.accuracy.spec import all_specs
 from numpy.testing import assert_allclose
 from support import FLOATS, assert_same
 
@@ -70,7 +71,7 @@ def test_sums_slices_and_transposes(rng):
 
 def differentiable_functions():
     for name in sorted({getattr(lb, name).__name__ for name in lb._functions.__all__}):
-        if f"{name}_" in lb.__all__ and name != "trigamma":
+        if f"{name}_" in lb.__all__:
             yield name
 
 
@@ -78,9 +79,11 @@ def differentiable_functions():
 def test_partials_match_finite_differences(name, rng):
     function = getattr(lb, name)
     parameters = [p for p in inspect.signature(function).parameters if p != "out"]
-    args = [2 if p == "p" else rng.uniform(-3, 3, 200) for p in parameters]
+    args = [rng.uniform(-3, 3, 200) for p in parameters]
     args[0][:50] = rng.uniform(0, 1, 50)
-    for k in (k for k, p in enumerate(parameters) if p != "p"):
+    whole = all_specs()[name].whole if name in all_specs() else {}
+    args = [2 if k in whole else x for k, x in enumerate(args)]
+    for k in (k for k in range(len(args)) if k not in whole):
 
         def difference(h, k=k):
             above, below = (function(*args[:k], args[k] + s, *args[k + 1 :]) for s in (h, -h))
@@ -140,7 +143,7 @@ def test_derivatives_come_from_inputs():
     ("error", "message", "call"),
     [
         ((TypeError, ValueError), "sum", lambda: lb.derivative(lb.sum)(ROWS)),
-        (TypeError, "trigamma", lambda: lb.grad(lb.derivative(lb.digamma))(ROWS)),
+        (TypeError, "i0e", lambda: lb.grad(lb.derivative(lb.derivative(lb.i0e)))(ROWS)),
         (TypeError, "int64", lambda: lb.grad(lb.erf)(np.arange(3))),
         (TypeError, "one array", lambda: lb.grad(lambda x: (x, x))(ROWS)),
         (ValueError, "argnums", lambda: lb.grad(lb.erf, 1)(ROWS)),

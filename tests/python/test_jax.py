@@ -124,8 +124,8 @@ def test_gradients_come_from_inputs(place):
     assert_same(jax.grad(lb.tanh)(10.0), lb.derivative(lb.tanh)(np.array(10, "float32")))
     safe = lb.fuse(lambda a: lb.where(a > 0, lb.sqrt(a), 0))
     assert jax.grad(safe)(-1.0) == 0
-    with pytest.raises(TypeError, match="trigamma"):
-        jax.grad(lb.trigamma)(1.0)
+    with pytest.raises(TypeError, match="cannot be differentiated"):
+        jax.grad(lb.derivative(lb.derivative(lb.i0e)))(1.0)
 
 
 def test_captured_tracers_integers_and_unused_results(place, mode):

@@ -22,7 +22,7 @@ def results(name, arrays, dtypes=FLOATS):
         exhaustive = dtype.itemsize == 2 and len(spec.typical) == 1
         arguments = [every_value(dtype)] if exhaustive else samples(spec, dtype, 20_000)
         yield f"{name} {dtype}", arrays.evaluate(function, spec, arguments)
-        if dtype.itemsize > 2 and name != "trigamma":
+        if dtype.itemsize > 2:
             yield f"{name}' {dtype}", arrays.evaluate(lb.derivative(function), spec, arguments)
 
 

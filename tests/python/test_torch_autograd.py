@@ -99,16 +99,13 @@ def test_every_function_has_a_gradient(name, leaf, torch_device):
         pytest.skip("each function would compile two kernels")
     function = getattr(lb, name)
     count = function.__text_signature__.partition("*")[0].count(",")
-    args = [
-        leaf(5) + {"acosh": 1, "log1mexp": -1, "mvlgamma": 1}.get(name, 0) for _ in range(count)
-    ]
+    shifts = {"acosh": 1, "log1mexp": -1, "mvlgamma": 1, "ndtri_exp": -1, "zeta": 1}
+    args = [leaf(5) + shifts.get(name, 0) for _ in range(count)]
     if name == "mvlgamma":
         args[1] = 2
-    if name == "trigamma":
-        with pytest.raises(TypeError, match="trigamma"):
-            function(*args).sum().backward()
-    else:
-        assert gradcheck(function, args, fast_mode=True)
+    if name == "polygamma":
+        args[0] = 2
+    assert gradcheck(function, args, fast_mode=True)
 
 
 TRANSFORMS = {

@@ -80,6 +80,10 @@ def reference(name, info, x, args, kwargs):
         is_routed = (*args, *kwargs.values())[0] < 2
     if name in LOSE_DIGITS and is_routed:
         expected = info(x.double(), *args, **kwargs).to(expected.dtype)
+    if name == "special_zeta":  # PyTorch subtracts the infinite terms of two poles
+        s, q = torch.as_tensor(x), torch.as_tensor(args[0])
+        overflows = expected.isnan() & (s > 1) & (s % 2 == 1) & (q < 0)
+        expected = torch.where(overflows, (q - q.round()) * torch.inf, expected).to(expected.dtype)
     if name in DIFFERENCES and not x.is_complex() and kwargs.get("approximate") != "tanh":
         applies, ours, _ = DIFFERENCES[name]
         where = applies(x, *args, **kwargs) if name == "mvlgamma" else applies(x)

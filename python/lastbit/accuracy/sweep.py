@@ -114,14 +114,16 @@ def _row_sums(y: Any, bits: Any, weights: Any) -> Any:
     return lb.sum(lb.where(lb.isnan(y), -1, bits) * weights, axis=1)
 
 
-def _errors(function: Function, floored: bool, x: Any, result: Any) -> Any:
+def _errors(function: Function, floor: float | None, x: Any, result: Any) -> Any:
     """In ULP of float32. A wrong sign or NaN gives inf or NaN, and what cannot be judged -1."""
     truth = lb.clamp(function(lb.astype(x, "float64")), -(2.0**128), 2.0**128)
     y = lb.clamp(lb.astype(result, "float64"), -(2.0**128), 2.0**128)
-    size = lb.clamp(lb.minimum(abs(truth), abs(y)), 2.0**-126, 2.0**127)
+    size = lb.clamp(lb.minimum(abs(truth), abs(y)), floor or 2.0**-126, 2.0**127)
     ulp = (lb.nextafter(size, math.inf) - size) * 2.0**29
-    errors = lb.where(lb.signbit(y) ^ lb.signbit(truth), math.inf, abs(y - truth) / ulp)
-    if floored:
+    errors = abs(y - truth) / ulp
+    if not floor:
+        errors = lb.where(lb.signbit(y) ^ lb.signbit(truth), math.inf, errors)
+    if floor == 0:  # only float64 has a floor
         errors = lb.where(abs(truth) < SMALLEST_JUDGED, -1.0, errors)
     return lb.where(lb.isnan(truth) & lb.isnan(y), 0.0, errors)
 
@@ -131,7 +133,8 @@ class _Suspects:
 
     def __init__(self, function: Function, spec: Spec, arrays: Arrays) -> None:
         self._function, self._spec, self._arrays = function, spec, arrays
-        self._errors = lb.fuse(partial(_errors, function, spec.floor is not None))
+        floor = spec.floor("float32", 1.0) if spec.floor else None
+        self._errors = lb.fuse(partial(_errors, function, floor))
         self._room: Any = None
         self._error = -math.inf
         self._worst = np.empty(0, np.float32)

@@ -72,6 +72,7 @@ _BETTER: dict[str, dict[str, Spelling]] = {
         "scipy": lambda m, x, out=None: m.special.zeta(2, x, out=out),
         "torch": lambda m, x, out=None: m.polygamma(1, x, out=out),
     },
+    "polygamma": {"torch": lambda m, n, x, out=None: m.polygamma(2, x, out=out)},
     "silu": {"torch": "_C._nn.silu"},
     "log_sigmoid": {"torch": "_C._nn.log_sigmoid"},
 }
@@ -81,11 +82,12 @@ def _transcendental() -> list[Function]:
     special = {spec.name for family in (erf, erfinv, normal, gamma) for spec in family.SPECS}
     functions = []
     for name, spec in all_specs().items():
-        arrays = [box for k, box in enumerate(spec.typical) if k not in spec.whole]
-        numbers = tuple(int(spec.typical[k][0]) for k in spec.whole)
+        whole = [k for k in spec.whole if k > 0]  # a first argument is always an array
+        arrays = [box for k, box in enumerate(spec.typical) if k not in whole]
+        numbers = tuple(int(spec.typical[k][0]) for k in whole)
         family = "elementary" if len(spec.typical) == 1 else "other"
         peers = {**spec.peers, **_BETTER.get(name, {})}
-        regions = () if numbers else spec.regions
+        regions = () if spec.whole else spec.regions
         family = "special" if name in special else family
         functions.append(Function(name, family, arrays, peers, regions, numbers))
     return functions

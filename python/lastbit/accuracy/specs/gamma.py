@@ -4,6 +4,7 @@ import gmpy2
 from gmpy2 import mpfr
 
 from ..spec import Interval, Spec
+from .zeta import polygamma
 
 DIGAMMA_ZERO = 1.4616321449683622
 
@@ -84,5 +85,7 @@ SPECS = [
         _TYPICAL,
         _REGIONS,
         [*_POINTS, 2.0**-64, 2.0**-70, 2.0**-512, 2.0**-520, 2.0**126, 2.0**1022],
+        slope=lambda x: polygamma(mpfr(2), x),
+        slope_floor=lambda dtype, x: 1 / (x * x) if dtype == "float64" and x < -0.25 else 0,
     ),
 ]
