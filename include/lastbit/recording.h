@@ -77,6 +77,16 @@ struct Stages {
   std::vector<int> results;
 };
 
+// Results whose derivatives involve the same inputs. All three lists ascend.
+struct Dependence {
+  std::vector<int> results;
+  std::vector<int> sources;  // the tracked inputs that their gradients reach
+  std::vector<int> reads;    // the inputs whose values those gradients need
+};
+
+// A bit for each argument whose value the derivative by that argument needs.
+u32 partial_reads(Op op, int argument);
+
 enum class Distribution : u8 { uniform, normal, bernoulli };
 
 // Which draws an array gets. Element i in row-major order depends only on the seed, the sequence
@@ -168,6 +178,8 @@ class Recording {
   // For `count` calls at once, all with the same draws. Each input and result gains a first axis of
   // that extent, and after it axes of extent 1 up to a common rank.
   std::unique_ptr<Recording> batched(i64 count) const;
+  // Leaves out the results that no gradient leads from to a `tracked` input. Refuses writes.
+  std::vector<Dependence> dependencies(std::span<const int> tracked) const;
   // For a library that sums and slices its arrays itself, block by block.
   Stages stages() const;
 

@@ -72,6 +72,9 @@ class Recording:
         See include/lastbit/recording.h.
         """
 
+    def dependencies(self, tracked: Sequence[int]) -> list[tuple[list[int], list[int], list[int]]]:
+        """The results, sources and reads of each Dependence: see include/lastbit/recording.h."""
+
     def program(self, inputs: Sequence[Any]) -> str: ...
     def cuda_source(self, inputs: Sequence[Any]) -> str: ...
     def serialise(self) -> bytes: ...

@@ -58,6 +58,7 @@ Adapter::Adapter(nb::handle adapter)
 
 Promotion Adapter::promotion() const {
   if (fixed_promotion) return *fixed_promotion;
+  if (pytorch) return pytorch->promotion();
   return outlasting_exit([&] { return nb::cast<Promotion>(self.attr("promotion")); });
 }
 

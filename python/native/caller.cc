@@ -35,7 +35,9 @@ void Caller::add(nb::handle array, View& view, const Site& site) {
     if (&adapter != adapter_) join(adapter, array);
     readable_ = readable_ && is_plain(array, adapter);
   }
-  readable_ = readable_ && read_array(array, adapter, view, kept_);
+  readable_ = readable_ && read_array(array, adapter, view, kept_) &&
+              (!adapter.pytorch || adapter.pytorch->has_storage(array, view));
+  has_integers_ = has_integers_ || !is_float(view.dtype);
 }
 
 void Caller::join(const Adapter& adapter, nb::handle array) {
@@ -56,7 +58,8 @@ bool Caller::is_plain(nb::handle array, const Adapter& adapter) {
 
 bool Caller::settle() {
   if (adapter_ == &numpy_adapter()) return readable_;
-  promotion = adapter_->promotion();
+  // Floats alone never meet PyTorch's default dtype, which takes a call to ask for.
+  promotion = adapter_->pytorch && !has_integers_ ? kTorchPromotion : adapter_->promotion();
   readable_ = readable_ && (!has_numpy_ || adapter_->accepts_numpy);
   return readable_ && !tracked_;
 }
@@ -70,11 +73,6 @@ nb::object Caller::take_result(int index) {
   if (adapter_->adopt) return call_with(adapter_->adopt, result, like_);
   if (adapter_ != &numpy_adapter() || has_0d_array_ || !is_0d(result)) return result;
   return has_numpy_ ? to_scalar(result) : to_item(result);
-}
-
-nb::object Caller::track(nb::handle results, nb::handle task,
-                         std::span<const nb::handle> arguments) const {
-  return adapter_->pytorch->track(results, task, arguments);
 }
 
 void Caller::report_written(std::span<const nb::handle> arrays) const {

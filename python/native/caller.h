@@ -24,16 +24,13 @@ class Caller final : public Library {
   // After the last `add`: whether the engine can run on the views. If not, `adapter` takes over.
   bool settle();
   // After a `settle` that gave false: whether the engine can run all the same, if it writes to no
-  // argument and `track` then hears of the results.
+  // argument and PyTorch::track then hears of the results.
   bool only_needs_backward() const;
   const Adapter& adapter() const { return *adapter_; }
 
   // With no arrays, results are Python numbers, or NumPy scalars after this.
   void prefer_numpy_scalars() { has_numpy_ = true; }
   nb::object take_result(int index);
-  // See PyTorch::track.
-  nb::object track(nb::handle results, nb::handle task,
-                   std::span<const nb::handle> arguments) const;
   // run(), after which the library hears that `arrays` were written: also if a signal stopped it.
   template <class Run>
   void write(std::span<const nb::handle> arrays, const Run& run) {
@@ -70,6 +67,7 @@ class Caller final : public Library {
   bool readable_ = true;
   bool tracked_ = false;  // by PyTorch's autograd
   bool has_numpy_ = false;
+  bool has_integers_ = false;  // or bools
   bool has_0d_array_ = false;
 };
 

@@ -203,8 +203,9 @@ nb::object run(const Function& function, const Arguments& arguments, const Reque
     }
   });
   if (is_plain) return request.out ? nb::borrow(request.out) : caller.take_result(0);
-  return caller.track(caller.take_result(0), function.object,
-                      std::span(arguments).first(function.arity));
+  const auto op = request.form == Form::operation ? std::optional(request.op) : std::nullopt;
+  return caller.adapter().pytorch->track(caller.take_result(0), function.object, op,
+                                         std::span(arguments).first(function.arity));
 }
 
 // A built-in function's only state is its module, so each has a module of its own.

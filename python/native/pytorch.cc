@@ -1,6 +1,8 @@
 #include "pytorch.h"
 
+#include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "values.h"
 
@@ -15,6 +17,18 @@ bool ask(nb::handle question, const Arguments&... arguments) {
 nb::object call_on(nb::handle function, nb::handle tuple) {
   return checked(
       outlasting_exit([&] { return PyObject_Call(function.ptr(), tuple.ptr(), nullptr); }));
+}
+
+// tensor.name, by the class's descriptor.
+nb::object get(nb::handle descriptor, nb::handle tensor) {
+  const descrgetfunc getter = Py_TYPE(descriptor.ptr())->tp_descr_get;
+  return checked(
+      outlasting_exit([&] { return getter(descriptor.ptr(), tensor.ptr(), tensor.type().ptr()); }));
+}
+
+template <class Function>
+Function function_at(nb::handle address) {
+  return reinterpret_cast<Function>(to_pointer(address));
 }
 
 // The call that this thread is entering into autograd's graph, while it lives. As an argument of
@@ -57,12 +71,18 @@ nb::object forward_finished(std::span<PyObject* const> arguments) {
 PyTorch::PyTorch(nb::handle functions)
     : tensor_type_(functions.attr("Tensor")),
       requires_grad_(tensor_type_.attr("requires_grad")),
+      shape_(tensor_type_.attr("shape")),
+      dtype_(tensor_type_.attr("dtype")),
+      address_(tensor_type_.attr("_cdata")),
       is_neg_(tensor_type_.attr("is_neg")),
       has_tangent_(functions.attr("has_tangent")),
       is_grad_enabled_(functions.attr("is_grad_enabled")),
       count_modes_(functions.attr("count_modes")),
+      has_function_mode_(functions.attr("has_function_mode")),
       is_tracing_(functions.attr("is_tracing")),
+      is_traced_(functions.attr("is_traced")),
       is_transformed_(functions.attr("is_transformed")),
+      default_dtype_(functions.attr("default_dtype")),
       apply_(functions.attr("apply")),
       singles_(functions.attr("singles")),
       recorded_(functions.attr("Recorded")),
@@ -71,11 +91,20 @@ PyTorch::PyTorch(nb::handle functions)
       current_gpu_(functions.attr("current_gpu")),
       new_word_(functions.attr("new_word")),
       randomise_(tensor_type_.attr("random_")),
-      data_of_(reinterpret_cast<void* (*)(PyObject*)>(to_pointer(functions.attr("data_address")))),
-      forward_ad_(functions.attr("forward_ad")) {}
+      data_of_(function_at<void* (*)(PyObject*)>(functions.attr("data_address"))),
+      storage_size_(function_at<StorageQuestion>(functions.attr("storage_size"))),
+      storage_offset_(function_at<StorageQuestion>(functions.attr("storage_offset"))),
+      forward_ad_(functions.attr("forward_ad")),
+      python_dispatch_(functions.attr("python_dispatch")) {}
 
+// The quick questions rule out the usual case. A mode before dispatch is on no stack that they
+// see, but it sets a flag for the whole process.
 bool PyTorch::is_traced() const {
-  return PyLong_AsLong(call_with(count_modes_).ptr()) != 0 || ask(is_tracing_);
+  const bool may_be =
+      PyLong_AsLong(call_with(count_modes_).ptr()) != 0 || ask(is_tracing_) ||
+      ask(has_function_mode_) ||
+      PyDict_GetItemWithError(python_dispatch_.ptr(), in_mode_name_.ptr()) != Py_False;
+  return may_be && ask(is_traced_);
 }
 
 bool PyTorch::is_forward_mode() const {
@@ -87,34 +116,103 @@ bool PyTorch::is_plain(nb::handle tensor) const {
   return !ask(is_neg_, tensor) && !(is_forward_mode() && ask(has_tangent_, tensor));
 }
 
+bool PyTorch::has_storage(nb::handle tensor, const View& view) const {
+  const i64 item = size_of(view.dtype);
+  i64 span = item;
+  for (int k = 0; k < view.rank(); ++k) {
+    if (view.shape[k] == 0) return true;
+    span += (view.shape[k] - 1) * view.strides[k];
+  }
+  void* const address = PyLong_AsVoidPtr(get(address_, tensor).ptr());
+  i64 size = 0;
+  i64 offset = 0;
+  return storage_size_(&address, &size) == 0 && storage_offset_(&address, &offset) == 0 &&
+         reinterpret_cast<i64>(view.data) != offset * item && offset * item + span <= size;
+}
+
+bool PyTorch::requires_grad(nb::handle tensor) const {
+  return get(requires_grad_, tensor).is(Py_True);
+}
+
 bool PyTorch::is_tracked(nb::handle tensor) const {
-  const descrgetfunc get = Py_TYPE(requires_grad_.ptr())->tp_descr_get;
-  const nb::object requires_grad = checked(outlasting_exit(
-      [&] { return get(requires_grad_.ptr(), tensor.ptr(), tensor.type().ptr()); }));
-  return requires_grad.is(Py_True) && ask(is_grad_enabled_);
+  return requires_grad(tensor) && ask(is_grad_enabled_);
 }
 
 bool PyTorch::is_transformed() const { return ask(is_transformed_); }
 
 bool PyTorch::only_needs_backward() const { return !is_forward_mode() && !is_transformed(); }
 
-nb::object PyTorch::track(nb::handle results, nb::handle task,
-                          std::span<const nb::handle> arguments) const {
+Promotion PyTorch::promotion() const {
+  if (nb::object dtype = call_with(default_dtype_); !dtype.is(last_default_dtype_)) {
+    promotion_.default_float = to_dtype(dtype, {"lastbit", "PyTorch's default dtype"});
+    last_default_dtype_ = std::move(dtype);
+  }
+  return promotion_;
+}
+
+// It saves what `_save` in lastbit/torch/_autograd.py would.
+template <class IsSource, class IsRead>
+nb::object PyTorch::add_node(nb::handle results, nb::handle steps, nb::handle places,
+                             std::span<const nb::handle> arguments, const IsSource& is_source,
+                             const IsRead& is_read) const {
   auto* const type = reinterpret_cast<PyTypeObject*>(tensor_type_.ptr());
-  const nb::object tensors = checked(PyTuple_New(std::ssize(arguments)));
+  const nb::object sources = checked(PyTuple_New(std::ssize(arguments)));
+  const nb::object saved = checked(PyTuple_New(std::ssize(arguments)));
   const nb::object others = checked(PyTuple_New(std::ssize(arguments)));
-  for (Py_ssize_t k = 0; k < std::ssize(arguments); ++k) {
+  for (int k = 0; k < std::ssize(arguments); ++k) {
     PyObject* const argument = arguments[k] ? arguments[k].ptr() : Py_None;
     const bool is_tensor = PyObject_TypeCheck(argument, type);
-    PyTuple_SET_ITEM(tensors.ptr(), k, Py_NewRef(is_tensor ? argument : Py_None));
-    PyTuple_SET_ITEM(others.ptr(), k, Py_NewRef(is_tensor ? Py_None : argument));
+    const bool is_saved = is_tensor && is_read(k);
+    nb::object other = nb::borrow(is_tensor ? Py_None : argument);
+    if (is_tensor && !is_saved)
+      other = nb::make_tuple(get(dtype_, argument), get(shape_, argument));
+    PyTuple_SET_ITEM(sources.ptr(), k, Py_NewRef(is_tensor && is_source(k) ? argument : Py_None));
+    PyTuple_SET_ITEM(saved.ptr(), k, Py_NewRef(is_saved ? argument : Py_None));
+    PyTuple_SET_ITEM(others.ptr(), k, other.release().ptr());
   }
-  const nb::object steps = PyTuple_Check(results.ptr())
-                               ? call_with(recorded_, task.attr("name"), task)
-                               : checked(PyObject_GetItem(singles_.ptr(), task.ptr()));
-  const nb::object call = checked(PyTuple_Pack(2, steps.ptr(), others.ptr()));
-  const Finished finished(results, tensors, call);
-  return call_on(apply_, tensors);
+  const nb::object call = checked(PyTuple_Pack(3, steps.ptr(), others.ptr(), places.ptr()));
+  const Finished finished(results, saved, call);
+  return call_on(apply_, sources);
+}
+
+nb::object PyTorch::track(nb::handle result, nb::handle function, std::optional<Op> op,
+                          std::span<const nb::handle> arguments) const {
+  u32 reads = 0;
+  for (int k = 0; op && k < std::ssize(arguments); ++k) {
+    const u32 own = partial_reads(*op, k);
+    if ((own & ~reads) != 0 && arguments[k] && !is_number(arguments[k]) &&
+        (arguments.size() == 1 || requires_grad(arguments[k]))) {
+      reads |= own;
+    }
+  }
+  return add_node(
+      result, checked(PyObject_GetItem(singles_.ptr(), function.ptr())), only_result_, arguments,
+      [](int) { return true; }, [&](int k) { return (reads >> k & 1) != 0; });
+}
+
+void PyTorch::track(std::span<nb::object> results, nb::handle task, const Recording& recording,
+                    std::span<const nb::handle> arguments) const {
+  std::vector<int> tracked;
+  tracked.reserve(arguments.size());
+  for (int k = 0; k < std::ssize(arguments); ++k) {
+    if (requires_grad(arguments[k])) tracked.push_back(k);
+  }
+  const nb::object steps = call_with(recorded_, task.attr("name"), task);
+  for (const Dependence& group : recording.dependencies(tracked)) {
+    const Py_ssize_t count = std::ssize(group.results);
+    const nb::object own = checked(PyTuple_New(count));
+    const nb::object places = checked(PyTuple_New(count));
+    for (Py_ssize_t k = 0; k < count; ++k) {
+      PyTuple_SET_ITEM(own.ptr(), k, results[group.results[k]].inc_ref().ptr());
+      PyTuple_SET_ITEM(places.ptr(), k, nb::int_(group.results[k]).release().ptr());
+    }
+    const nb::object entered = add_node(
+        own, steps, places, arguments,
+        [&](int k) { return std::ranges::binary_search(group.sources, k); },
+        [&](int k) { return std::ranges::binary_search(group.reads, k); });
+    for (Py_ssize_t k = 0; k < count; ++k)
+      results[group.results[k]] = nb::borrow(PyTuple_GET_ITEM(entered.ptr(), k));
+  }
 }
 
 nb::object PyTorch::empty(const View& layout, nb::handle dtype, void*& data) const {

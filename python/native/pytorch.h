@@ -6,6 +6,7 @@
 #include <span>
 
 #include "interpreter.h"
+#include "lastbit/recording.h"
 #include "lastbit/view.h"
 
 namespace lastbit::python {
@@ -15,20 +16,29 @@ class PyTorch {
   // The functions in `_Native` of lastbit/_adapters/torch.py.
   explicit PyTorch(nb::handle functions);
 
-  // Whether a dispatch mode or the tracer must see this thread's calls.
+  // Whether a mode or a tracer must see this thread's calls.
   bool is_traced() const;
   // Whether its memory holds its values, and it has no tangent.
   bool is_plain(nb::handle tensor) const;
+  // Whether its storage holds all of the view that DLPack gave. That of a zero tensor, of a
+  // functional wrapper and of a freed parameter does not, and a slice's address is then not null.
+  bool has_storage(nb::handle tensor, const View& view) const;
   bool is_tracked(nb::handle tensor) const;
   // By torch.func.
   bool is_transformed() const;
   // Whether forward mode and torch.func are off.
   bool only_needs_backward() const;
 
-  // Enters a finished call into autograd's graph: a function's, with one result, or a Recording's,
-  // with a tuple. A null argument is None.
-  nb::object track(nb::handle results, nb::handle task,
+  // With the present default dtype.
+  Promotion promotion() const;
+
+  // Enters a finished single call into autograd's graph. A copy or cast has no `op`, and a null
+  // argument is None.
+  nb::object track(nb::handle result, nb::handle function, std::optional<Op> op,
                    std::span<const nb::handle> arguments) const;
+  // The same for a Recording, which is `task` in Python: a node for each Dependence.
+  void track(std::span<nb::object> results, nb::handle task, const Recording& recording,
+             std::span<const nb::handle> arguments) const;
 
   // Null for a GPU other than the current one. `dtype` is PyTorch's object for the layout's.
   // Sets `data`.
@@ -37,14 +47,29 @@ class PyTorch {
   u64 seed_on_cpu() const;
 
  private:
-  bool is_forward_mode() const;
+  // Of PyTorch's stable C interface. A tensor's handle is the address of a pointer to it.
+  using StorageQuestion = i32 (*)(void* const* tensor, i64* answer);
 
-  nb::object tensor_type_, requires_grad_, is_neg_, has_tangent_, is_grad_enabled_, count_modes_,
-      is_tracing_, is_transformed_, apply_, singles_, recorded_, empty_on_cpu_, empty_on_gpu_,
-      current_gpu_, new_word_, randomise_;
+  bool is_forward_mode() const;
+  bool requires_grad(nb::handle tensor) const;
+  // `places` are those of the node's results among the results of the steps.
+  template <class IsSource, class IsRead>
+  nb::object add_node(nb::handle results, nb::handle steps, nb::handle places,
+                      std::span<const nb::handle> arguments, const IsSource& is_source,
+                      const IsRead& is_read) const;
+
+  nb::object tensor_type_, requires_grad_, shape_, dtype_, address_, is_neg_, has_tangent_,
+      is_grad_enabled_, count_modes_, has_function_mode_, is_tracing_, is_traced_, is_transformed_,
+      default_dtype_, apply_, singles_, recorded_, empty_on_cpu_, empty_on_gpu_, current_gpu_,
+      new_word_, randomise_;
   void* (*data_of_)(PyObject* tensor);
-  nb::object forward_ad_;
+  StorageQuestion storage_size_, storage_offset_;
+  nb::object forward_ad_, python_dispatch_;
   nb::object level_name_ = checked(PyUnicode_InternFromString("_current_level"));
+  nb::object in_mode_name_ = checked(PyUnicode_InternFromString("_is_in_torch_dispatch_mode"));
+  nb::object only_result_ = nb::make_tuple(0);
+  mutable nb::object last_default_dtype_;
+  mutable Promotion promotion_ = kTorchPromotion;
   // Calls in a row mostly ask for the same layout, and so for the same arguments.
   mutable View last_layout_;
   mutable nb::object last_arguments_;

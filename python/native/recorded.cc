@@ -120,6 +120,13 @@ nb::tuple stages(const Recorded& self) {
   return nb::make_tuple(list, all.results);
 }
 
+nb::list dependencies(const Recorded& self, const std::vector<int>& tracked) {
+  nb::list groups;
+  for (const Dependence& group : self.recording->dependencies(tracked))
+    groups.append(nb::make_tuple(group.results, group.sources, group.reads));
+  return groups;
+}
+
 nb::list weak_results(const Recorded& self) {
   nb::list flags;
   for (const ArrayType& type : self.recording->result_types()) flags.append(type.weak);
@@ -164,9 +171,10 @@ Objects run(const Recorded& recorded, const Objects& inputs, const Objects& outs
     results[k] = outs[k].is_none() ? caller.take_result(k) : outs[k];
   }
   if (is_plain) return results;
+  const Recording& recording = *recorded.recording;  // `as_object` may move it
   const std::vector<nb::handle> arguments(inputs.begin(), inputs.end());
-  return to_objects(
-      caller.track(checked(PyList_AsTuple(to_list(results).ptr())), as_object(), arguments));
+  caller.adapter().pytorch->track(results, as_object(), recording, arguments);
+  return results;
 }
 
 void bind_recorded(nb::module_& module) {
@@ -189,6 +197,7 @@ void bind_recorded(nb::module_& module) {
       .def("part", part)
       .def("batched", batched)
       .def("stages", stages)
+      .def("dependencies", dependencies)
       .def("program", print<&Recording::describe>)
       .def("cuda_source", print<&Recording::cuda_source>)
       .def("serialise", serialise)

@@ -181,7 +181,10 @@ Signature resolve(const Operation& row, std::span<const Value> arguments, Promot
   const bool needs_float =
       row.rule == Rule::real || row.rule == Rule::dimension || row.rule == Rule::predicate;
   if (needs_float && !is_float(signature.common)) {
-    signature.common = rules.integers_widen_floats ? DType::float64 : DType::float32;
+    // JAX alone goes by the integer's width.
+    const bool is_default =
+        rules.integers_widen_floats || rules.scalars_are_weak || size_of(signature.common) == 8;
+    signature.common = is_default ? rules.default_float : DType::float32;
   }
   if (!gives_bool(row.rule)) signature.result = signature.common;
   return signature;

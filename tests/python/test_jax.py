@@ -172,7 +172,8 @@ def test_types_promote_as_in_jax(wide):
             for b in others:
                 ours = jax.eval_shape(lambda x, b=b: lb.add(x, b), a)
                 assert ours.dtype == jnp.result_type(a, b), (a, b)
-        assert lb.sqrt(jnp.arange(3)).dtype == jnp.float32
+            assert jax.eval_shape(lb.sqrt, a).dtype == jax.eval_shape(jnp.sqrt, a).dtype
+            assert jax.eval_shape(lb.fuse(lambda x: x / 3), a).dtype == (a / 3).dtype
         assert lb.sum(jnp.arange(3)).dtype == jnp.arange(3).sum().dtype
         assert lb.fuse(lambda x: x * np.ones(2))(arrays[7]).dtype == (arrays[7] * np.ones(2)).dtype
 
@@ -335,3 +336,26 @@ def test_the_declared_interface_is_that_of_the_installed_xla():
         jax.ffi.include_dir(),
     ]
     subprocess.run([*command, "-xc++", "-"], input=source, text=True, check=True)
+
+
+def test_a_result_depends_only_on_what_it_was_computed_from(mode):
+    def f(x, w, shift):
+        return x * x + shift, w * 2
+
+    def loss(f, x):
+        y, constant = f(x, jnp.zeros(()), jnp.ones(()))
+        # Its slope at 0 is infinite, and a while loop has no reverse mode.
+        count = jax.lax.while_loop(lambda n: n < 2, lambda n: n + 1, jnp.sqrt(constant))
+        return y * count + jnp.sqrt(constant)
+
+    x = jnp.asarray(3.0)
+    assert mode(jax.grad(lambda x: loss(lb.fuse(f), x)))(x) == 12
+    assert jax.jvp(lambda x: loss(lb.fuse(f), x), (x,), (jnp.ones(()),))[1] == 12
+
+
+def test_a_gradient_reaches_and_keeps_only_what_it_needs():
+    f = lb.fuse(lambda x, w, shift: (x * x + shift, w * 2))
+    x, w, shift = jnp.ones(3), jnp.zeros(3), jnp.full(3, 7.0)
+    _, pull_back = jax.vjp(lambda x, w: f(x, jnp.sqrt(w), shift)[0], x, w)
+    assert not any((kept == 7).any() for kept in jax.tree.leaves(pull_back))
+    assert [slope.tolist() for slope in pull_back(jnp.ones(3))] == [[2, 2, 2], [0, 0, 0]]

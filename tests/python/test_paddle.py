@@ -152,3 +152,21 @@ def test_refusals():
 
     with pytest.raises(TypeError, match="static graph"):
         paddle.jit.to_static(model, full_graph=True)(x)
+
+
+def test_a_result_depends_only_on_what_it_was_computed_from():
+    def f(w, v, unused, shift, average):
+        average.add_(0.5 * w.detach())
+        return w * w + shift, v * average, shift * 2
+
+    def run(f):
+        w, v, unused = (put([k, 2.0], tracked=True) for k in (1.0, 3.0, 5.0))
+        shift, average = put([1.0, 1.0]), put([2.0, 2.0])
+        first, second, constant = f(w, v, unused, shift, average)
+        shift.add_(shift)  # no gradient reads it
+        first.sum().backward()
+        seen = [constant.stop_gradient, average.stop_gradient, v.grad is None]
+        second.sum().backward()
+        return [*seen, unused.grad is None], [get(x).tolist() for x in (w.grad, v.grad, average)]
+
+    assert run(lb.fuse(f)) == run(f) == ([True] * 4, [[2, 4], [2.5, 3], [2.5, 3]])

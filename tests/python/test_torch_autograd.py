@@ -1,6 +1,7 @@
 """Calls and fused functions under PyTorch's autograd and torch.func."""
 
 import runpy
+from functools import partial
 from pathlib import Path
 
 import lastbit as lb
@@ -10,6 +11,7 @@ import torch
 from lastbit._functions import OPERATIONS
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
 
@@ -368,7 +370,116 @@ def test_a_tracked_call_saves_through_pytorchs_hooks(leaf):
         return saved.detach()
 
     with torch.autograd.graph.saved_tensors_hooks(pack, torch.clone):
-        y = lb.mul(3, x)
+        y = lb.mul(3, lb.square(x))
     assert packed == [x.tolist()]
-    assert torch.equal(y, 3 * x)
-    assert torch.autograd.grad(y.sum(), x)[0].tolist() == [3, 3, 3]
+    assert torch.equal(y, 3 * x.square())
+    same(torch.autograd.grad(y.sum(), x)[0], 6 * x.detach())
+
+
+class Passing(TorchDispatchMode):
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        return function(*args, **kwargs or {})
+
+
+def in_forward_mode(f, *args):
+    with forward_ad.dual_level():
+        return f(*args)
+
+
+def in_a_mode(f, *args):
+    with Passing():
+        return f(*args)
+
+
+def in_vmap(f, *args):
+    return [y[0] for y in torch.vmap(f)(*(x[None] for x in args))]
+
+
+@pytest.fixture(params=[lambda f, *args: f(*args), in_forward_mode, in_a_mode, in_vmap])
+def route(request):
+    return request.param
+
+
+def test_a_result_depends_only_on_what_it_was_computed_from(route, leaf):
+    def f(x, w, unused, shift, average):
+        average += 0.5 * x.detach()
+        return x * x + shift, x * w.detach(), w * average, shift * 2, x > w
+
+    def run(f):
+        torch.manual_seed(0)
+        x, w, unused = leaf(3), leaf(3), leaf(3)
+        shift, average = leaf(3).detach(), leaf(3).detach()
+        results = route(f, x, w.exp(), unused, shift, average)
+        seen = [[y.requires_grad for y in (*results, average)]]
+        for y in results[:3]:
+            y.sum().backward()
+            seen.append([t.grad if t.grad is None else t.grad.clone() for t in (x, w, unused)])
+        return seen
+
+    assert_close(run(lb.fuse(f)), run(f))
+
+
+def test_one_result_and_then_another_of_the_same_inputs(route, leaf):
+    x, f = leaf(3), lb.fuse(lambda x: (x * x, torch.sin(x), torch.cos(x)))
+    square, sine, cosine = route(f, x)
+    square.sum().backward()
+    sine.sum().backward()
+    assert_close(x.grad, 2 * x + x.cos())
+    with pytest.raises(RuntimeError, match="a second time"):
+        square.sum().backward()
+    with torch.no_grad():
+        x += 1
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        cosine.sum().backward()
+
+
+LINEAR = {
+    "add": lambda m, x, c: m.add(x, c),
+    "sub": lambda m, x, c: m.sub(c[0], m.neg(x)),
+    "scale": lambda m, x, c: m.div(m.mul(x, 3), 2),
+    "where": lambda m, x, c: m.where(c > 0.5, x, c),
+    "rounding": lambda m, x, c: m.add(m.floor(x), m.frac(x)),
+    "copy": lambda m, x, c: m.sum(m.clone(x), 0),
+}
+
+
+@pytest.mark.parametrize("name", LINEAR)
+def test_what_no_gradient_reads_may_change(name, route, leaf):
+    def run(f):
+        torch.manual_seed(0)
+        w, c = leaf(2, 3), leaf(2, 3).detach()
+        x = w * 1
+        [y] = route(lambda x, c: [f(x, c)], x, c)
+        x.mul_(2)
+        c.add_(1)
+        return torch.autograd.grad(y.square().sum(), w)
+
+    single = partial(LINEAR[name], lb)
+    fused = lb.fuse(single)
+    expected = run(partial(LINEAR[name], torch))
+    assert_close(run(single), expected)
+    if name != "where":  # whose condition is computed again, from c
+        assert_close(run(fused), expected)
+
+
+def test_a_product_saves_only_the_other_factor(leaf):
+    x, c = leaf(3), leaf(3).detach()
+    for mul in lb.mul, lb.fuse(lambda a, b: a * b):
+        for y in mul(x, c), mul(c, x):
+            assert [t is c for t in y.grad_fn.saved_tensors if t is not None] == [True]
+
+
+def test_a_result_that_no_tangent_reaches_has_none(leaf):
+    x, w = leaf(3).detach(), leaf(3)
+    with forward_ad.dual_level():
+        y, z = lb.fuse(lambda x, w: (x * w, w * 2))(forward_ad.make_dual(x, x), w)
+        same(forward_ad.unpack_dual(y).tangent, x * w)
+        assert forward_ad.unpack_dual(z).tangent is None
+
+
+def test_transforms_draw_as_eager_mode_does(leaf):
+    x, f = leaf(64), lb.fuse(dropout)
+    torch.manual_seed(1)
+    eager = torch.autograd.grad(f(x).sum(), x)[0]
+    torch.manual_seed(1)
+    same(torch.func.grad(lambda x: f(x).sum())(x.detach()), eager)

@@ -1,5 +1,6 @@
 """torch.compile, torch.export, tracing, and tensors without data."""
 
+import dataclasses
 import io
 import sys
 
@@ -7,6 +8,7 @@ import lastbit as lb
 import numpy as np
 import pytest
 import torch
+from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -93,8 +95,6 @@ def test_one_graph_with_the_same_bits(case, leaf):
 
 
 def test_a_fused_function_is_one_operator_each_way(leaf):
-    from torch._dynamo.backends.common import aot_autograd
-
     graphs = []
 
     def keep(graph, inputs):
@@ -184,10 +184,14 @@ def test_a_graph_break_inside_falls_back(leaf):
 
 def test_inductor(leaf):
     def f(x, w):
-        return scaled(x.T, w)
+        return noisy(x.T, w)
 
-    args = leaf(4, 3), leaf(4)
-    same(with_gradients(compiled(f, "inductor"), *args), with_gradients(f, *args))
+    args, results = (leaf(4, 3), leaf(4)), []
+    noisy = lb.fuse(lambda x, w: scaled(x, w) * lb.uniform_like(x) + lb.uniform_like(x))
+    for g in f, compiled(f, "inductor"):
+        torch.manual_seed(1)
+        results.append(with_gradients(g, *args))
+    same(*results)
 
 
 class Layer(torch.nn.Module):
@@ -216,7 +220,7 @@ def test_a_mean_over_any_size(leaf):
     for rows in 5, 6, 4, 7:
         x = leaf(rows, 4)
         same(with_gradients(f, x), with_gradients(mean, x))
-    assert counter.frame_count <= 3  # 4 is also the other extent
+    assert counter.frame_count == 2
 
 
 def exported(layer, x):
@@ -231,9 +235,9 @@ def traced_without_grad(layer, x):
         return torch.jit.trace(layer, (x,))
 
 
-TRACERS = [exported, lambda f, x: make_fx(f)(x)] + [traced_without_grad] * hasattr(
-    torch.jit, "trace"
-)
+TRACERS = [exported, lambda f, x: make_fx(f)(x), lambda f, x: make_fx(f, pre_dispatch=True)(x)]
+if hasattr(torch.jit, "trace"):
+    TRACERS += [traced_without_grad, lambda f, x: torch.jit.trace(f, (x,))]
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -260,3 +264,165 @@ def test_meta_and_fake_tensors(torch_device):
     assert facts("meta") == real
     with FakeTensorMode():
         assert facts(torch_device) == real
+
+
+def operators_of(f, *args):
+    """Those that PyTorch is left with."""
+    graphs = []
+
+    def keep(graph, inputs):
+        graphs.append([str(n.target) for n in graph.graph.nodes if hasattr(n.target, "_schema")])
+        return torch._functorch.aot_autograd.make_boxed_func(graph)
+
+    compiled(lambda *args: f(*args), aot_autograd(fw_compiler=keep))(*args)
+    return [name.split(".")[1] for name in graphs[0]]
+
+
+def test_changing_numbers_in_comparisons(torch_device):
+    def f(labels, k, a):
+        return (
+            labels == k,
+            k != labels,
+            k < labels,
+            a >= labels,
+            lb.where(labels == k, a, k),
+            k ** labels.float(),
+        )
+
+    fused, labels = lb.fuse(f), torch.arange(4, device=torch_device)
+    ours = compiled(lambda *args: fused(*args))
+    for k in range(4):
+        same(ours(labels, k, k + 0.5), fused(labels, k, k + 0.5))
+
+
+@dataclasses.dataclass
+class State:
+    m: torch.Tensor
+    count: int = 0
+
+
+def test_a_step_on_containers_and_captured_tensors_is_one_operator(torch_device):
+    def step(parameters, state, g):
+        state.m = 0.5 * state.m + g
+        state.count += 1
+        for p in parameters:
+            p -= state.m
+        total.add_(g)
+        return State(parameters[0] * total), g[1:]
+
+    def run(f):
+        total.zero_()
+        parameters, g = [total + 1, total + 2], total + 3
+        state = State(total + 4)
+        result, tail = f(parameters, state, g)
+        tail += 1
+        return result.m, parameters, state.m, state.count, g, total.clone()
+
+    total, fused = torch.zeros(3, device=torch_device), lb.fuse(step)
+    same(run(compiled(lambda *args: fused(*args))), run(step))
+    names = operators_of(fused, [total + 1, total + 2], State(total + 4), total + 3)
+    assert [name for name in names if name not in ("copy", "copy_", "slice")] == ["run"]
+
+
+def test_what_lastbit_lacks_is_left_to_pytorch_in_the_same_graph(leaf):
+    def f(x, w):
+        with torch.no_grad():
+            constant = lb.erf(x)
+        return lb.exp(lb.tanh(x * w.mean()) @ w) * constant[:, 0]
+
+    args, fused = (leaf(3, 4), leaf(4)), lb.fuse(f)
+    assert_close(with_gradients(compiled(lambda *a: fused(*a)), *args), with_gradients(f, *args))
+    names = operators_of(fused, *(x.detach() for x in args))
+    assert names == ["run", "mean", "run", "mv", "run"]
+
+
+def test_results_lie_in_memory_as_dynamo_saw_them(torch_device):
+    f = lb.fuse(lambda x, y: (x + 1, y + 1))
+    x = torch.rand(3, 3, device=torch_device)
+    for backend in "eager", "aot_eager":
+        flat = compiled(lambda x, y: f(x, y)[1].view(-1), backend)(x.T, x)
+        same(flat, (x + 1).view(-1))
+
+
+EAGER_ONLY = {
+    "a method of stand-ins": lambda x: x.astype(torch.float64).ndtr(),
+    "NumPy": lambda x: np.exp(x) * 2,
+    "a gradient by a number": lambda x: lb.grad(lambda a: lb.exp(a * x))(0.5),
+    "a backward slice": lambda x: x[::-1] * x,
+}
+
+
+@pytest.mark.parametrize("case", EAGER_ONLY)
+def test_what_only_stand_ins_can_do_runs_eagerly(case):
+    if torch.__version__ < "2.16" and case in ("a method of stand-ins", "a backward slice"):
+        pytest.skip("Dynamo raises the plain function's error, and lets no code catch it")
+    f, x = lb.fuse(EAGER_ONLY[case]), torch.rand(4)
+    same(torch.compile(lambda x: f(x + 1), backend="aot_eager")(x), f(x + 1))
+
+
+def test_gradients_refuse_what_they_refuse_in_eager_mode(leaf):
+    x = leaf(4).detach()
+    for f, error, cause in [
+        (lambda: lb.grad(lambda a: a.cumprod(0))(x), TypeError, "cumprod"),
+        (lambda: lb.vjp(lambda a: a * lb.uniform_like(a), (x,), x), ValueError, "no seed"),
+    ]:
+        with pytest.raises(error, match=cause):
+            torch.compile(f, backend="aot_eager")()
+
+
+def dropouts(x):
+    def twice(a):
+        first = a * lb.bernoulli_like(a, 0.5)
+        return first * torch.rand(a.shape, device=a.device) * lb.bernoulli_like(a, 0.5)
+
+    return lb.fuse(twice)(x) * lb.bernoulli_like(x, 0.5) * lb.bernoulli_like(x, 0.5)
+
+
+@pytest.mark.parametrize("budget", [1, 0.99, 0.01, 0])
+@pytest.mark.parametrize("checkpointed", [False, True])
+def test_seeds_are_those_of_eager_mode_and_are_not_drawn_again(budget, checkpointed, leaf):
+    def drop(x):
+        return (
+            lb.fuse(lambda a: a * lb.bernoulli_like(a, 0.5))(x)
+            * lb.bernoulli_like(x, 0.5)
+            * lb.bernoulli_like(x, 0.5)
+        )
+
+    f = (lambda x: checkpoint(drop, x, use_reentrant=False)) if checkpointed else drop
+    x, results = leaf(512), []
+    with torch._functorch.config.patch(activation_memory_budget=budget):
+        for g in f, compiled(f):
+            torch.manual_seed(1)
+            results.append((with_gradients(g, x), torch.rand(1, device=x.device)))
+    same(*results)
+
+
+def test_seeds_keep_their_order_among_pytorchs_draws(leaf):
+    x, results = leaf(64), []
+    for f in dropouts, compiled(dropouts):
+        torch.manual_seed(1)
+        results.append(f(x))
+    same(*results)
+
+
+class Formula(torch.nn.Module):
+    def forward(self, x, y):
+        mean = lb.fuse(lambda: lb.sum(lb.exp(x), 0) / len(x))()
+        gated = lb.fuse(lambda a: lb.silu(a[:, :2]) * a[:, 2:])(y)
+        single = lb.div(lb.atan2(x, y), x.shape[0])
+        return mean, gated, single, lb.sum(x, 1), lb.grad(scaled)(x, y), lb.normal_like(x)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_export_keeps_sizes_variable(strict, torch_device):
+    def arguments(rows):
+        return tuple(torch.rand(2, rows, 4, device=torch_device).unbind())
+
+    rows = {0: torch.export.Dim("rows")}
+    examples = tuple(x.clone() for x in arguments(4))
+    program = torch.export.export(Formula(), examples, dynamic_shapes=(rows, rows), strict=strict)
+    args, results = arguments(7), []
+    for f in program.module(), Formula():
+        torch.manual_seed(1)
+        results.append(f(*args))
+    same(*results)

@@ -17,7 +17,8 @@ def block(x, w):
 
 def with_gradients(f, x, w):
     y = f(x, w)
-    return y, *torch.autograd.grad(y, (x, w), torch.ones_like(y))
+    gradients = torch.autograd.grad(y, (x, w), torch.ones_like(y), allow_unused=True)
+    return y, *(gradient for gradient in gradients if gradient is not None)
 
 
 # The results that are the same bits, and then any that add up shares from the ranks.

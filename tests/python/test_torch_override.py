@@ -174,12 +174,19 @@ def test_what_lastbit_lacks_stays_with_pytorch(torch_device):
             torch.atan2(x, x[:3])
         with pytest.raises(RuntimeError, match="can't be cast"):
             x.long().exp_()
-        torch.set_default_dtype(torch.float64)
-        try:
-            assert torch.xlogy(x.long(), 2).dtype == torch.float64
-        finally:
-            torch.set_default_dtype(torch.float32)
     assert not calls
+
+
+def test_integers_give_the_default_dtype(torch_device):
+    x = torch.tensor([2**24 + 1], device=torch_device)
+    torch.set_default_dtype(torch.float64)
+    try:
+        with lb.torch.override() as calls:
+            y = torch.log(x)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    same(y, lb.log(x.double()))
+    assert calls.total() == 1
 
 
 def test_it_nests_reaches_threads_and_is_undone():

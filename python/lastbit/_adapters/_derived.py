@@ -1,6 +1,7 @@
 """Derivatives of recorded steps, for libraries with their own gradients."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from lastbit import _core, _functions
@@ -42,34 +43,37 @@ def pull_back(
     return _core.vjp(name, [results[k] for k in given], arguments[count:], watched)
 
 
-def jvp(recording: _core.Recording, places: Sequence[int], used: Sequence[int]) -> _core.Recording:
-    """From the inputs and the tangents of those at `places`, the tangents of the `used` results."""
-    types = recording.input_types
-
-    def steps(*arrays: Any) -> Any:
-        return push_forward(recording.name, recording.replay, arrays, places, used)
-
-    return record(recording.name, steps, types + [types[k] for k in places])
+def jvp(
+    recording: _core.Recording, known: Sequence[int], places: Sequence[int], used: Sequence[int]
+) -> _core.Recording:
+    """From the `known` inputs and the tangents at `places`, the tangents of the `used` results."""
+    tangents = [recording.input_types[k] for k in places]
+    return _derive(recording, known, tangents, partial(push_forward, given=places, wanted=used))
 
 
 def vjp(
-    recording: _core.Recording, places: Sequence[int], used: Sequence[int], linear: bool = False
+    recording: _core.Recording, known: Sequence[int], places: Sequence[int], used: Sequence[int]
 ) -> _core.Recording:
-    """From the inputs and the cotangents of the `used` results, the gradients at `places`.
+    """From the `known` inputs and the `used` results' cotangents, the gradients at `places`."""
+    cotangents = [recording.result_types[k] for k in used]
+    return _derive(recording, known, cotangents, partial(pull_back, given=used, wanted=places))
 
-    If the recording is `linear` in those inputs, they are not given: this is its transpose.
-    """
+
+def _derive(
+    recording: _core.Recording,
+    known: Sequence[int],
+    factors: list[ArrayType],
+    sweep: Callable[..., list[Any]],
+) -> _core.Recording:
+    """The derivative must not read the other inputs: see `Recording.dependencies`."""
     types = recording.input_types
-    given = [k for k in range(len(types)) if not (linear and k in places)]
 
     def steps(*arrays: Any) -> Any:
-        known = dict(zip(given, arrays, strict=False))
-        inputs = [known[k] if k in known else _zeros(*kind) for k, kind in enumerate(types)]
-        arguments = [*inputs, *arrays[len(given) :]]
-        return pull_back(recording.name, recording.replay, arguments, used, places)
+        given = dict(zip(known, arrays, strict=False))
+        inputs = [given[k] if k in given else _zeros(*kind) for k, kind in enumerate(types)]
+        return sweep(recording.name, recording.replay, [*inputs, *arrays[len(known) :]])
 
-    cotangents = [recording.result_types[k] for k in used]
-    return record(recording.name, steps, [types[k] for k in given] + cotangents)
+    return record(recording.name, steps, [types[k] for k in known] + factors)
 
 
 def _zeros(dtype: str, shape: Sequence[int]) -> Any:

@@ -80,44 +80,41 @@ class Tensors(Adapter):
                 raise TypeError(f"{task.name}: {name} {_NOT_PLAIN}")
         if not any(map(_is_tracked, (*inputs, *outs))):
             return super().take_over(task, inputs, outs)
-        if targets(task, inputs, outs):
-            raise TypeError(
-                f"{task.name}: writing in place or to out would lose a gradient; use the result, "
-                "or paddle.no_grad()"
-            )
-        if isinstance(task, Call):
-            if task.name == "contiguous":
-                return [inputs[0].contiguous()]
-            task, inputs = task.record(inputs, self)
-        if not all(map(_is_plain, inputs)):
-            refuse(task, inputs, outs)
-        return _run_tracked(task, inputs) if task.result_types else []
+        if isinstance(task, Call) and task.name == "contiguous":
+            return [inputs[0].contiguous()]
+        written = targets(task, inputs, outs)
+        recording, arrays = task.record(inputs, self) if isinstance(task, Call) else (task, inputs)
+        if not all(map(_is_plain, arrays)):
+            refuse(recording, arrays, [])
+        return _run_tracked(recording, arrays, outs[: len(recording.result_types)], written)
 
 
 class _Pass:
-    """What the nodes of one call share: its inputs, which are all that the backward pass needs."""
+    """What the nodes of one result share: the inputs that its gradients read."""
 
-    def __init__(self, recording: _core.Recording, inputs: list[Any]) -> None:
+    def __init__(
+        self, recording: _core.Recording, place: int, sources: list[int], reads: dict[int, Any]
+    ) -> None:
         self.recording = recording
-        self.inputs = inputs
-        self.versions = [x.inplace_version for x in inputs]
-        self.places = [k for k, x in enumerate(inputs) if _is_tracked(x) and x.is_floating_point()]
+        self.place = place
+        self.sources = sources
+        self.reads = reads
+        self.versions = [x.inplace_version for x in reads.values()]
         self.gradients: dict[int, Any] = {}
 
-    def pull_back(self, cotangents: Sequence[Any]) -> None:
+    def pull_back(self, cotangent: Any) -> None:
         """By running a Recording, which has gradients in its turn."""
-        if [x.inplace_version for x in self.inputs] != self.versions:
+        if [x.inplace_version for x in self.reads.values()] != self.versions:
             raise RuntimeError(
                 f"{self.recording.name}: an argument changed in place before backward"
             )
-        used = [k for k, x in enumerate(cotangents) if x.is_floating_point()]
-        pulled = _derived.vjp(self.recording, self.places, used)
-        gradients = pulled.run([*self.inputs, *(cotangents[k] for k in used)])
-        self.gradients = dict(zip(self.places, gradients, strict=True))
+        pulled = _derived.vjp(self.recording, list(self.reads), self.sources, [self.place])
+        gradients = pulled.run([*self.reads.values(), cotangent])
+        self.gradients = dict(zip(self.sources, gradients, strict=True))
 
 
-# paddle.grad fails on a PyLayer unless it needs all of that layer's inputs. So each input enters
-# through a layer of its own, and only the sum of their 0-d tokens joins them to the results.
+# paddle.grad fails on a PyLayer unless it needs all of that layer's inputs. So each source enters
+# through a layer of its own, and only the sum of their 0-d tokens joins them to the result.
 class _Entry(paddle.autograd.PyLayer):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, shared: _Pass, place: int, x: Any) -> Any:
@@ -129,28 +126,56 @@ class _Entry(paddle.autograd.PyLayer):  # type: ignore[misc]
         return context.shared.gradients.pop(context.place)
 
 
-class _Results(paddle.autograd.PyLayer):  # type: ignore[misc]
+class _Result(paddle.autograd.PyLayer):  # type: ignore[misc]
     @staticmethod
-    def forward(context: Any, shared: _Pass, life: Any, token: Any) -> tuple[Any, ...]:
+    def forward(context: Any, shared: _Pass, life: "_Life", token: Any) -> Any:
         context.shared, context.life = shared, life
-        return tuple(shared.recording.run(shared.inputs))
+        return vars(life).pop("result")
 
     @staticmethod
-    def backward(context: Any, *cotangents: Any) -> Any:
-        context.shared.pull_back(cotangents)
+    def backward(context: Any, cotangent: Any) -> Any:
+        context.shared.pull_back(cotangent)
         return paddle.zeros([], "float32")
 
 
 class _Life:
-    """Lasts as long as the context of a _Results, which Paddle drops in `backward`."""
+    """Brings the result to a _Result. It lasts as long as that context, which `backward` drops."""
+
+    def __init__(self, result: Any) -> None:
+        self.result = result
 
 
-def _run_tracked(recording: _core.Recording, inputs: list[Any]) -> list[Any]:
-    shared, life = _Pass(recording, inputs), _Life()
-    if not shared.places:
-        with paddle.no_grad():
-            return recording.run(inputs)
-    name, alive = recording.name, weakref.ref(life)
+def _run_tracked(
+    recording: _core.Recording, inputs: list[Any], outs: list[Any], written: list[Any]
+) -> list[Any]:
+    """A call may write only values that need no gradient, to tensors that need none."""
+    pure = recording.without_writes() if recording.written else recording
+    groups = pure.dependencies([k for k, x in enumerate(inputs) if _is_tracked(x)])
+    is_new = [k < len(outs) and outs[k] is None for k in range(len(pure.result_types))]
+    if any(map(_is_tracked, written)) or not all(is_new[k] for ys, _, _ in groups for k in ys):
+        raise TypeError(
+            f"{recording.name}: writing in place or to out would lose a gradient; use the result, "
+            "or paddle.no_grad()"
+        )
+    if any(x is not y and x._is_shared_buffer_with(y) for y in written for x in inputs):
+        raise ValueError(
+            f"{recording.name}: it writes to a tensor that shares an argument's memory"
+        )
+    needed = {k: inputs[k] for _, _, reads in groups for k in reads}
+    needed |= {k: x.clone() for k, x in needed.items() if any(x is y for y in written)}
+    with paddle.no_grad():
+        results = recording.run(inputs, outs)
+    for places, sources, reads in groups:
+        for k in places:
+            shared = _Pass(pure, k, sources, {slot: needed[slot] for slot in reads})
+            results[k] = _track(shared, inputs, results[k])
+    return results
+
+
+def _track(shared: _Pass, inputs: list[Any], value: Any) -> Any:
+    """Each result has a node of its own, since Paddle runs a PyLayer's backward only once."""
+    life = _Life(value)
+    name, alive = shared.recording.name, weakref.ref(life)
 
     def refuse_second_pass(cotangent: Any) -> None:
         if alive() is None:  # Paddle would follow a null pointer
@@ -159,13 +184,11 @@ def _run_tracked(recording: _core.Recording, inputs: list[Any]) -> list[Any]:
                 "retain_graph; add the losses first, or use paddle.grad"
             )
 
-    tokens = [_Entry.apply(shared, k, inputs[k]) for k in shared.places]
-    results = list(_Results.apply(shared, life, functools.reduce(paddle.add, tokens)))
-    for result in results:
-        result.stop_gradient = not result.is_floating_point()
-        if not result.stop_gradient:
-            result.register_hook(refuse_second_pass)
-    return results
+    tokens = [_Entry.apply(shared, k, inputs[k]) for k in shared.sources]
+    result = _Result.apply(shared, life, functools.reduce(paddle.add, tokens))
+    result.stop_gradient = False
+    result.register_hook(refuse_second_pass)
+    return result
 
 
 TENSORS = Tensors()

@@ -1,21 +1,24 @@
 """PyTorch, with its own allocator and current stream."""
 
-import hashlib
-import threading
+import ctypes
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import torch
 from torch.autograd import forward_ad
+from torch.utils import _python_dispatch
 
 from lastbit import _adapters, _core, _functions
 from lastbit._adapters._base import DTYPES, Adapter, Task, named, targets
-from lastbit.torch import _autograd, _tasks
+from lastbit.torch import _autograd, _operator, _seeds, _subclasses, _tasks, _writes
 from lastbit.torch._steps import Recorded, Single
 
 _DTYPES = {name: getattr(torch, name) for name in DTYPES}
-_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
-_generator_lock = threading.Lock()
+
+
+def _c_function(name: str) -> int | None:
+    """The address of a function of PyTorch's stable C interface."""
+    return ctypes.cast(ctypes.CDLL(torch._C.__file__)[name], ctypes.c_void_p).value
 
 
 class _Native:
@@ -26,7 +29,13 @@ class _Native:
     has_tangent = _autograd.has_tangent
     is_grad_enabled = torch.is_grad_enabled
     count_modes = torch._C._len_torch_dispatch_stack
+    has_function_mode = torch._C._is_torch_function_mode_enabled
+    python_dispatch = vars(_python_dispatch)
     is_tracing = torch._C._is_tracing
+    is_traced = _operator.is_traced
+    default_dtype = torch.get_default_dtype
+    storage_size = _c_function("aoti_torch_get_storage_size")
+    storage_offset = _c_function("aoti_torch_get_storage_offset")
     is_transformed = _autograd.is_transformed
     # In 2.11, `Function.apply` has a part in Python, which only serves torch.func.
     apply = super(torch.autograd.Function, _autograd.TrackedCall).apply
@@ -47,7 +56,6 @@ class _Native:
 
 class Tensors(Adapter):
     library = "PyTorch"
-    promotion = _core.TORCH_PROMOTION
     strong_scalars = False
     stream = vars(torch._C).get("_cuda_getCurrentRawStream")  # type: ignore[assignment]
 
@@ -60,6 +68,10 @@ class Tensors(Adapter):
             self.pytorch = _Native
             self.written = torch._C._increment_version
 
+    @property
+    def promotion(self) -> _core.Promotion:  # type: ignore[override]
+        return _core.Promotion(torch.get_default_dtype(), scalars_are_weak=True)
+
     def dtype(self, name: str) -> Any:
         return _DTYPES[name]
 
@@ -69,19 +81,10 @@ class Tensors(Adapter):
     def fresh_seed(self, arrays: list[Any]) -> Any:
         """From the generator of the device, which manual_seed and checkpointing restore."""
         tensors = [x for x in arrays if isinstance(x, torch.Tensor)]
-        if (seed := _tasks.seed_tensor(tensors)) is not None:
-            return seed
+        if tensors and _seeds.must_be_tensor(tensors):
+            return _seeds.tensor(tensors)
         gpu = next((x.device for x in tensors if x.is_cuda), None)
-        if gpu is None:
-            return _core.pytorch_seed_on_cpu(TENSORS)
-        if torch.cuda.is_current_stream_capturing():
-            return torch.empty((), dtype=torch.int64, device=gpu).random_()  # anew at each replay
-        # Its state is a seed and a counter on the host, so this launches nothing.
-        generator = torch.cuda.default_generators[gpu.index]
-        with _generator_lock:
-            state = generator.initial_seed(), generator.get_offset()
-            generator.set_offset(state[1] + 4)
-        return int.from_bytes(hashlib.blake2b(repr(state).encode(), digest_size=8).digest())
+        return _core.pytorch_seed_on_cpu(TENSORS) if gpu is None else _seeds.on_gpu(gpu)
 
     def take_over(self, task: Task, inputs: list[Any], outs: list[Any]) -> list[Any]:
         for name, x in named(task, inputs, outs):
@@ -89,37 +92,46 @@ class Tensors(Adapter):
                 layout = "nested" if x.is_nested else x.layout
                 raise TypeError(f"{task.name}: {name} is not a dense tensor: it is {layout}")
         arguments = [*inputs, *outs]
-        if _tasks.is_for_pytorch(arguments) and not any(map(_is_thin_subclass, arguments)):
+        if any(map(_subclasses.takes_calls, arguments)):
+            return _subclasses.hand_over(task, inputs, outs)
+        if _tasks.is_for_pytorch(arguments) and not any(map(_subclasses.is_thin, arguments)):
             if any(map(_is_foreign, arguments)):
                 return super().take_over(task, inputs, outs)
             return _tasks.run(task, inputs, outs)
-        for x in targets(task, inputs, outs):
-            if (
-                isinstance(x, torch.Tensor)
-                and x.is_neg()
-                and torch._debug_has_internal_overlap(x) == 1
-            ):
-                raise ValueError(f"{task.name}: out overlaps itself")
-        results = self.run_unwrapped(task, inputs, outs, _unwrap)
-        kinds = [type(x) for x in inputs if _passes_on_its_type(x)]
+        if not any(map(_subclasses.is_thin, arguments)):
+            _check_memory(task, inputs, outs)
+            return self.run_unwrapped(task, inputs, outs, _unwrap)
+        results = self.run_unwrapped(task, inputs, outs, _subclasses.unwrap)
+        kinds = [type(x) for x in inputs if _subclasses.passes_on_its_type(x)]
         return [
             result.as_subclass(kinds[0]) if kinds and out is None else result
             for result, out in zip(results, outs, strict=True)
         ]
 
     def store(self, target: Any, values: Any) -> None:
-        if target.is_neg():
+        if not _subclasses.is_thin(target):  # a copy was made to resolve the negation bit
             target.copy_(values)
 
 
 def _is_foreign(x: Any) -> bool:
-    return not isinstance(x, torch.Tensor) and _adapters.find(type(x)) is not None
+    return not isinstance(x, torch.Tensor) and _adapters.find(type(x)) not in (None, NUMBERS)
 
 
-def _is_thin_subclass(x: Any) -> bool:
-    """It is a plain tensor but for its Python type."""
-    is_subclass = isinstance(x, torch.Tensor) and type(x) not in _PLAIN_TYPES
-    return is_subclass and type(x).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+def _check_memory(task: Task, inputs: list[Any], outs: list[Any]) -> None:
+    written = {id(x) for x in targets(task, inputs, outs)}
+    for name, x in named(task, inputs, outs):
+        if not isinstance(x, torch.Tensor) or x.numel() == 0:
+            continue
+        if x._is_zerotensor():
+            if id(x) in written:
+                raise ValueError(f"{task.name}: {name} is a zero tensor, which is immutable")
+        elif (size := x.untyped_storage().nbytes()) < _writes.end_of(x):
+            raise ValueError(
+                f"{task.name}: {name} reaches past its storage, which has been freed or resized to "
+                f"{size} bytes"
+            )
+        elif id(x) in written and x.is_neg() and torch._debug_has_internal_overlap(x) == 1:
+            raise ValueError(f"{task.name}: out overlaps itself")
 
 
 def _unwrap(x: Any) -> Any:
@@ -127,22 +139,25 @@ def _unwrap(x: Any) -> Any:
         return x
     if x._is_zerotensor():
         return torch.zeros(x.shape, dtype=x.dtype, device=x.device)
-    plain = x.as_subclass(torch.Tensor) if _is_thin_subclass(x) else x
-    return plain.resolve_neg() if plain.is_neg() else plain
+    return x.resolve_neg() if x.is_neg() else x
 
 
-def _passes_on_its_type(x: Any) -> bool:
-    """As subclasses do under PyTorch's own functions, unless they say otherwise."""
-    if not isinstance(x, torch.Tensor) or type(x) is torch.Tensor:
-        return False
-    hook = getattr(type(x).__torch_function__, "__func__", None)
-    return hook is vars(torch.Tensor)["__torch_function__"].__func__
+class Numbers(Adapter):
+    """A size, or a number computed from sizes, that a tracer keeps variable."""
+
+    library = "PyTorch"
+    priority = 1
+
+    def describe(self, array: Any) -> NoReturn:
+        raise TypeError("fuse: this tracer cannot pass it a variable size; use int(size)")
 
 
-TENSORS, SUBCLASSES = Tensors(direct=True), Tensors(direct=False)
+TENSORS, SUBCLASSES, NUMBERS = Tensors(direct=True), Tensors(direct=False), Numbers()
 
 
 def adapter_for(kind: type) -> Adapter | None:
+    if kind in (torch.SymInt, torch.SymFloat):
+        return NUMBERS
     if not issubclass(kind, torch.Tensor):
         return None
-    return TENSORS if kind in _PLAIN_TYPES else SUBCLASSES
+    return TENSORS if kind in _subclasses.PLAIN else SUBCLASSES

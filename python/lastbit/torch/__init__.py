@@ -1,6 +1,11 @@
 """PyTorch. Tensors need nothing from here: see docs/pytorch.md."""
 
-from lastbit.torch import _autograd  # noqa: F401  (it completes the operator lastbit::run)
+import torch
+
+if tuple(map(int, torch.__version__.split(".")[:2])) < (2, 11):
+    raise ImportError(f"lastbit needs PyTorch 2.11 or later, and this is {torch.__version__}")
+
+from lastbit.torch import _autograd, _seeds  # noqa: F401  (they complete lastbit's operators)
 from lastbit.torch._override import override
 
 __all__ = ["override"]

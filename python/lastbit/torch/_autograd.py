@@ -1,6 +1,8 @@
 """Steps that write nothing, under autograd and torch.func.
 
-Only inputs are saved. A derivative is again such steps, applied the same way, so all modes nest.
+The steps run first. Results with the same Dependence (see include/lastbit/recording.h) then share a
+node, which has edges to their sources and saves the inputs that their gradients read. A derivative
+is again such steps, applied the same way, so all modes nest.
 """
 
 import sys
@@ -9,7 +11,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C._functorch import is_functorch_wrapped_tensor, unwrap_if_dead
+from torch._C._functorch import (
+    TransformType,
+    is_functorch_wrapped_tensor,
+    peek_interpreter_stack,
+    unwrap_if_dead,
+)
+from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
+from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from torch.autograd import forward_ad
 
 from lastbit import _core
@@ -17,8 +26,10 @@ from lastbit.torch import _batches, _operator
 from lastbit.torch._steps import Jvp, Steps, Vjp
 
 is_transformed = torch._C._are_functorch_transforms_active
-_PLAIN = frozenset([Tensor, torch.nn.Parameter])
-_PLAIN_OR_NUMBERS = _PLAIN | {float, int, bool, type(None)}
+_PLAIN_OR_NUMBERS = frozenset([Tensor, torch.nn.Parameter, float, int, bool, type(None)])
+
+# The places of some results, of their sources among the inputs, and of the inputs read.
+Dependence = tuple[list[int], list[int], list[int]]
 
 
 def is_tracked(x: Tensor) -> bool:
@@ -43,9 +54,11 @@ def is_sharded(x: Any) -> bool:
 
 def apply(steps: Steps, inputs: Sequence[Any]) -> Sequence[Tensor]:
     if is_transformed():
+        if peek_interpreter_stack().key() == TransformType.Functionalize:
+            return _functionalise(steps, inputs)
         return tuple(Transformed.apply(steps, *inputs))
-    tracked = unusual = False
-    for x in inputs:
+    tracked, unusual = [], _operator.is_traced()
+    for k, x in enumerate(inputs):
         if isinstance(x, Tensor):
             if type(x) is not Tensor and is_sharded(x):
                 from lastbit.torch import _shards
@@ -53,99 +66,194 @@ def apply(steps: Steps, inputs: Sequence[Any]) -> Sequence[Tensor]:
                 return _shards.run(apply, steps, inputs)
             if _batches.is_old_batch(x):
                 return _batches.run_old(apply, steps, inputs)
-            tracked = tracked or is_tracked(x)
+            if is_tracked(x):
+                tracked.append(k)
             unusual = unusual or _operator.has_no_data(x)
-    unusual = unusual or _operator.is_traced()
-    if tracked:
-        return tuple((Dispatched if unusual else Tracked).apply(steps, *inputs))
-    return _operator.call(steps, inputs) if unusual else steps.run(inputs)
-
-
-def _save(ctx: Any, steps: Steps, inputs: Sequence[Any], results: Sequence[Tensor]) -> None:
-    tensors, others = list(inputs), [None] * len(inputs)
-    for k, x in enumerate(inputs):
-        if type(x) not in _PLAIN and not isinstance(x, Tensor):
-            tensors[k], others[k] = None, x
-    ctx.call = steps, others
-    ctx.save_for_backward(*tensors)
-    ctx.set_materialize_grads(False)
-    if forward_ad._current_level >= 0:
-        ctx.save_for_forward(*tensors)
-        ctx.floats = [y.is_floating_point() for y in results]
-
-
-def _restore(ctx: Any) -> tuple[Steps, list[Any]]:
-    steps, others = ctx.call
-    pairs = zip(ctx.saved_tensors, others, strict=True)
-    return steps, [x if saved is None else unwrap_if_dead(saved) for saved, x in pairs]
-
-
-def _derive(
-    kind: type[Vjp | Jvp], ctx: Any, needs: Sequence[bool], factors: Sequence[Tensor | None]
-) -> list[Tensor | None]:
-    wanted = [k for k, needed in enumerate(needs) if needed]
-    given = [k for k, factor in enumerate(factors) if factor is not None]
-    results: list[Tensor | None] = [None] * len(needs)
-    if wanted and given:
-        steps, inputs = _restore(ctx)
-        steps = kind(steps, wanted, given)
-        inputs += [factors[k] for k in given]
-        # Whatever else there is to plain tensors, the adapter finds when the steps run.
-        is_plain = _PLAIN_OR_NUMBERS.issuperset(map(type, inputs)) and not is_transformed()
-        derived = steps.run(inputs) if is_plain else apply(steps, inputs)
-        for k, result in zip(wanted, derived, strict=True):
+    if not tracked or torch._C._is_tracing():  # which would hold a node's results as constants
+        return _operator.call(steps, inputs) if unusual else steps.run(inputs)
+    with torch._C._AutoDispatchBelowAutograd():
+        results = _operator.call(steps, inputs) if unusual else _run_untracked(steps, inputs)
+    for places, sources, reads in _dependencies(steps, inputs, tracked):
+        edges: list[Tensor | None] = [None] * len(inputs)
+        for k in sources:
+            edges[k] = inputs[k]
+        entered = Tracked.apply((steps, inputs, places, reads, results), *edges)
+        for k, result in zip(places, entered, strict=True):
             results[k] = result
     return results
 
 
+def _functionalise(steps: Steps, inputs: Sequence[Any]) -> list[Tensor]:
+    """torch.func.functionalize has no rule for an autograd.Function. These steps are functional."""
+    interpreter: Any = retrieve_current_functorch_interpreter()
+    level: Any = FunctorchFunctionalizeAPI(interpreter)
+    unwrapped = level.unwrap_tensors(tuple(inputs))
+    with level.redispatch_to_next():
+        results = apply(steps, unwrapped)
+    return list(level.wrap_tensors(tuple(results)))
+
+
+def _run_untracked(steps: Steps, inputs: Sequence[Any]) -> list[Tensor]:
+    with torch.no_grad():
+        return steps.run(inputs)
+
+
+def _dependencies(steps: Steps, inputs: Sequence[Any], tracked: list[int]) -> list[Dependence]:
+    """A Recording numbers only the tensors among the inputs."""
+    places = [k for k, x in enumerate(inputs) if isinstance(x, Tensor)]
+    slots = {k: slot for slot, k in enumerate(places)}
+    recording = _operator.record_example(steps, inputs)[0]
+    return [
+        (results, [places[k] for k in sources], [places[k] for k in reads])
+        for results, sources, reads in recording.dependencies([slots[k] for k in tracked])
+    ]
+
+
+def _save(
+    ctx: Any, steps: Steps, inputs: Sequence[Any], places: Sequence[int], reads: Sequence[int]
+) -> None:
+    """Of a tensor that is not read, only the dtype and shape are kept."""
+    saved: list[Tensor | None] = [None] * len(inputs)
+    others = [(x.dtype, x.shape) if isinstance(x, Tensor) else x for x in inputs]
+    for k in reads:
+        saved[k], others[k] = inputs[k], None
+    ctx.call = steps, others, places
+    ctx.save_for_backward(*saved)
+    ctx.set_materialize_grads(False)
+    if forward_ad._current_level >= 0:
+        ctx.save_for_forward(*saved)
+
+
+def _saved_for(ctx: Any, given: list[int], count: int) -> Any:
+    """The saved tensors, for a backward pass through the `given` ones of a node's results.
+
+    PyTorch frees them after the first pass, so they are kept for results that have had none yet.
+    """
+    waiting, saved, versions = getattr(ctx, "kept", None) or (set(range(count)), None, None)
+    if saved is None or not waiting.issuperset(given):
+        saved = ctx.saved_tensors
+    elif versions != _versions(saved):
+        raise RuntimeError(
+            f"{ctx.call[0].name}: an argument that its gradient needs has been modified by an "
+            "inplace operation"
+        )
+    waiting = waiting.difference(given)
+    ctx.kept = (waiting, saved, _versions(saved)) if waiting else None
+    return saved
+
+
+def _versions(saved: Sequence[Tensor | None]) -> list[int]:
+    return [x._version for x in saved if x is not None]
+
+
+def _unread(dtype: torch.dtype, shape: torch.Size, factor: Tensor) -> Tensor:
+    """Takes the place of an input whose values do not matter."""
+    if factor.dtype is dtype and _operator.is_same_shape(factor.shape, shape):
+        return factor
+    return factor.new_zeros((), dtype=dtype).expand(shape)
+
+
+def _derive(
+    steps: Vjp | Jvp, saved: Sequence[Tensor | None], others: Sequence[Any], factors: list[Tensor]
+) -> Sequence[Tensor]:
+    inputs = [
+        unwrap_if_dead(tensor)
+        if tensor is not None
+        else _unread(x[0], x[1], factors[0])
+        if type(x) is tuple
+        else x
+        for tensor, x in zip(saved, others, strict=True)
+    ]
+    inputs += factors
+    # Whatever else there is to plain tensors, the adapter finds when the steps run.
+    is_plain = _PLAIN_OR_NUMBERS.issuperset(map(type, inputs)) and not is_transformed()
+    return steps.run(inputs) if is_plain else apply(steps, inputs)
+
+
+def _pull_back(ctx: Any, needs: Sequence[bool], cotangents: Sequence[Any]) -> list[Tensor | None]:
+    wanted = [k for k, needed in enumerate(needs) if needed]
+    given = [k for k, cotangent in enumerate(cotangents) if cotangent is not None]
+    gradients: list[Tensor | None] = [None] * len(needs)
+    if wanted and given:
+        steps, others, places = ctx.call
+        count = len(cotangents)
+        saved = ctx.saved_tensors if count == 1 else _saved_for(ctx, given, count)
+        steps = Vjp(steps, wanted, [places[k] for k in given])
+        derived = _derive(steps, saved, others, [cotangents[k] for k in given])
+        for k, gradient in zip(wanted, derived, strict=True):
+            gradients[k] = gradient
+    return gradients
+
+
+def _push_forward(ctx: Any, wanted: Sequence[int], tangents: Sequence[Any]) -> dict[int, Tensor]:
+    """The tangent of each of the `wanted` results of the steps."""
+    given = [k for k, tangent in enumerate(tangents) if tangent is not None]
+    if not (wanted and given):
+        return {}
+    steps, others, _ = ctx.call
+    factors = [tangents[k] for k in given]
+    derived = _derive(Jvp(steps, wanted, given), ctx.saved_tensors, others, factors)
+    return dict(zip(wanted, derived, strict=True))
+
+
 class Tracked(torch.autograd.Function):
+    """Some results of a call that has run already."""
+
     @staticmethod
-    def forward(ctx: Any, steps: Steps, *inputs: Any) -> tuple[Tensor, ...]:
-        results = steps.run(inputs)
-        _save(ctx, steps, inputs, results)
-        return tuple(results)
+    def forward(ctx: Any, call: Any, *sources: Tensor | None) -> tuple[Tensor, ...]:
+        steps, inputs, places, reads, results = call
+        _save(ctx, steps, inputs, places, reads)
+        return tuple(results[k] for k in places)
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
-        return None, *_derive(Vjp, ctx, ctx.needs_input_grad[1:], cotangents)
+        return None, *_pull_back(ctx, ctx.needs_input_grad[1:], cotangents)
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
-        return tuple(_derive(Jvp, ctx, ctx.floats, tangents))
+        places = ctx.call[2]
+        return tuple(map(_push_forward(ctx, places, tangents).get, places))
 
 
 class TrackedCall(torch.autograd.Function):
-    """A call that has run already, with no forward mode: the usual one in training.
-
-    `PyTorch::track` in python/native/pytorch.cc applies it, and saves what `_save` would.
-    """
+    """The same with no forward mode, as in training. python/native/pytorch.cc applies it."""
 
     forward = staticmethod(_core.forward_finished)
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
-        return tuple(_derive(Vjp, ctx, ctx.needs_input_grad, cotangents))
+        return tuple(_pull_back(ctx, ctx.needs_input_grad, cotangents))
 
 
-class Dispatched(Tracked):
-    @staticmethod
-    def forward(ctx: Any, steps: Steps, *inputs: Any) -> tuple[Tensor, ...]:
-        with torch._C._AutoDispatchBelowAutograd():
-            results = _operator.call(steps, inputs)
-        _save(ctx, steps, inputs, results)
-        return tuple(results)
-
-
-class Transformed(Tracked):
-    """In the slower form that torch.func asks for."""
+class Transformed(torch.autograd.Function):
+    """A whole call, in the slower form that torch.func asks for."""
 
     @staticmethod
-    def forward(steps: Steps, *inputs: Any) -> tuple[Tensor, ...]:  # type: ignore[override]
+    def forward(steps: Steps, *inputs: Any) -> tuple[Tensor, ...]:
         return tuple(apply(steps, inputs))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Sequence[Tensor]) -> None:
-        _save(ctx, inputs[0], inputs[1:], output)
+        steps, *arguments = inputs
+        tracked = [
+            k
+            for k, x in enumerate(arguments)
+            if isinstance(x, Tensor) and (x.requires_grad or forward_ad._current_level >= 0)
+        ]
+        groups = _dependencies(steps, arguments, tracked)
+        ctx.sources = {place: sources for places, sources, _ in groups for place in places}
+        ctx.mark_non_differentiable(*(y for k, y in enumerate(output) if k not in ctx.sources))
+        _save(ctx, steps, arguments, range(len(output)), [k for *_, own in groups for k in own])
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
+        reached = {k for y, own in ctx.sources.items() if cotangents[y] is not None for k in own}
+        needs = [needed and k in reached for k, needed in enumerate(ctx.needs_input_grad[1:])]
+        return None, *_pull_back(ctx, needs, cotangents)
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
+        return tuple(map(_push_forward(ctx, sorted(ctx.sources), tangents).get, ctx.call[2]))
 
     @staticmethod
     def vmap(info: Any, in_dims: Any, steps: Steps, *inputs: Any) -> tuple[Any, int]:

@@ -1,41 +1,77 @@
-"""What Dynamo traces in place of the native module. Importing this module registers it."""
+"""What Dynamo traces in place of the native module. Importing this module registers it.
 
+A fused function is traced as it is, on tensors, between two markers. `_fusion` does the rest.
+"""
+
+import contextlib
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch._C._dynamo.eval_frame import set_eval_frame
+from torch._dynamo import graph_break
+from torch._dynamo.comptime import ComptimeContext, comptime
+from torch._dynamo.exc import Unsupported
+from torch._guards import detect_fake_mode
+from torch._higher_order_ops.utils import _maybe_compile_and_run_fn
 
 from lastbit import _adapters, _core, _functions, _random
-from lastbit.torch._symbols import Notes, Symbol, leaves, notes_of
+from lastbit.torch import _fusion, _nodes, _subclasses
 
 Function = Callable[..., Any]
 
+_NATIVE_CALL = _core.call_fused
+_MOST_LEVELS = 16  # a tensor that lies deeper counts as captured
+_OPERANDS = (Tensor, bool, int, float, str, torch.dtype, torch.SymInt, torch.SymFloat)
 
-def _new_notes(tree: Any) -> Notes:
-    for x in leaves(tree):
-        if isinstance(x, Tensor):
-            return Notes(x.device)
-    raise TypeError("fuse: torch.compile takes lastbit's calls only with a tensor as an argument")
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _fields_of(kind: type) -> tuple[str, ...]:
+    """Those of a dataclass."""
+    return tuple(getattr(kind, "__dataclass_fields__", ()))
+
+
+def _leaves(tree: Any, levels: int = _MOST_LEVELS) -> list[Any]:
+    if tree is None or isinstance(tree, _OPERANDS) or levels == 0:
+        return [tree]
+    if isinstance(tree, dict):
+        items = list(tree.values())
+    elif isinstance(tree, (tuple, list)):
+        items = list(tree)
+    elif not isinstance(tree, types.FunctionType) and (names := _fields_of(type(tree))):
+        items = [getattr(tree, name, None) for name in names]
+    else:
+        return [tree]
+    return [leaf for item in items for leaf in _leaves(item, levels - 1)]
+
+
+def _require_tensors(operands: Sequence[Any]) -> None:
+    if not any(isinstance(x, Tensor) for x in operands):
+        graph_break("lastbit: this call needs a tensor as an argument")
+    for x in operands:
+        if x is not None and not isinstance(x, _OPERANDS):
+            graph_break("lastbit: an argument is neither a tensor nor a number")
+        if _subclasses.is_thin(x):
+            graph_break("lastbit: an argument is of a subclass of Tensor")
 
 
 def _step(home: str, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """Inside a fused function it is noted, and on its own it runs."""
-    notes = notes_of((args, kwargs))
-    if notes is not None:
-        return notes.add(home, name, args, kwargs)
-    notes = _new_notes((args, kwargs))
-    result = notes.add(home, name, args, kwargs)
-    if isinstance(result, Symbol):
-        return notes.run(name, (result,))[0]
-    notes.run(name, ())
-    return result
+    _require_tensors([*args, *kwargs.values()])
+    result = _nodes.step(home, name, tuple(args), kwargs)
+    if result is not None:
+        return result
+    if name.endswith("_"):
+        return args[0] if args else kwargs["x"]
+    return kwargs["out"] if "out" in kwargs else args[1]
 
 
 def _single(name: str) -> Function:
     def single(*args: Any, **kwargs: Any) -> Any:
         if name == "contiguous":
+            _require_tensors([*args, *kwargs.values()])
             return (*args, *kwargs.values())[0].contiguous()
         return _step("lastbit", name, args, kwargs)
 
@@ -43,80 +79,101 @@ def _single(name: str) -> Function:
 
 
 def _draw(*args: Any, **kwargs: Any) -> Any:
-    name, x, p, seed, *rest = args
-    if seed is None:
-        # A tensor, so that each run of the graph draws anew and its backward pass does not.
-        seed = torch.randint(2**63 - 1, (), device=x.device)
-        if isinstance(x, Symbol):
-            x.notes.last_fresh_draw = len(x.notes.entries)
-    return _step("random", name, (x, p, seed, *rest), {})
+    _require_tensors(args[1:2])
+    return _step("random", args[0], args[1:], {})
 
 
-def _with_symbols(notes: Notes, x: Any) -> Any:
-    if type(x) is tuple:
-        return tuple([_with_symbols(notes, item) for item in x])
-    return Symbol(notes, x) if isinstance(x, Tensor) else x
+def _sum(x: Any, axes: Any, keepdims: bool, dtype: Any) -> Any:
+    _require_tensors([x, dtype])
+    return _nodes.step("core", "sum", (x, axes, keepdims, dtype), {})
+
+
+def _call_fused(
+    function: Function, name: str, args: Any, kwargs: Any, out: Any, strict: bool = False
+) -> Any:
+    leaves = _leaves((args, kwargs))
+    if any(isinstance(x, np.ndarray) or _subclasses.is_thin(x) for x in leaves):
+        graph_break("lastbit: an argument is NumPy's, or of a subclass of Tensor")
+    _nodes.enter(name, strict, [x for x in leaves if isinstance(x, Tensor)])
+    try:
+        returned = function(*args, **kwargs)
+        if out is not None:
+            returned = _write_results(name, returned, out)
+    except Exception:
+        graph_break("lastbit: the function raises an exception on tensors")
+        raise
+    _nodes.leave()
+    comptime(_fuse_later)
+    return returned
+
+
+def _fuse_later(context: ComptimeContext) -> None:
+    """When the graph is complete, it is known which values are used after the call."""
+    if (objection := _fusion.objection(context.graph())) is not None:
+        context.graph_break(objection)
+    output = context._i_will_not_complain_if_bc_breaks_InstructionTranslator().output
+    if _fusion.fuse not in output.register_finalizer_fns:
+        output.add_graph_finalizer(_fusion.fuse)
+
+
+def _write_results(name: str, returned: Any, out: Any) -> Any:
+    """Every value is taken before any output is written."""
+    results, outs = _leaves(returned), _leaves(out)
+    if len(outs) != len(results):
+        raise ValueError(f"{name}: out has {len(outs)} entries for {len(results)} results")
+    places = [k for k, x in enumerate(outs) if x is not None]
+    values = [_step("lastbit", "clone", (results[k],), {}) for k in places]
+    for k, value in zip(places, values, strict=True):
+        _step("core", "assign", (name, outs[k], value), {})
+        results[k] = outs[k]
+    return _with_leaves(returned, results)
 
 
 def _with_leaves(tree: Any, values: list[Any]) -> Any:
     """Takes them from the front of the list."""
-    if isinstance(tree, dict):
+    if type(tree) is dict:
         return {key: _with_leaves(item, values) for key, item in tree.items()}
     if isinstance(tree, (tuple, list)):
         items = [_with_leaves(item, values) for item in tree]
         return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
+    if tree is not None and not isinstance(tree, _OPERANDS):
+        graph_break("lastbit: out= takes results in tuples, lists and plain dicts only")
     return values.pop(0)
 
 
-def _call_fused(function: Function, name: str, args: Any, kwargs: Any, out: Any) -> Any:
-    outer = notes_of((args, kwargs))
-    notes = _new_notes((args, kwargs)) if outer is None else outer
-    options = {key: _with_symbols(notes, x) for key, x in kwargs.items()}
-    returned = function(*_with_symbols(notes, args), **options)
-    results = leaves(returned)
-    if out is not None:
-        outs = leaves(out)
-        if len(outs) != len(results):
-            raise ValueError(f"{name}: out has {len(outs)} entries for {len(results)} results")
-        places = [k for k, x in enumerate(outs) if x is not None]
-        values = [notes.add("lastbit", "clone", (results[k],), {}) for k in places]
-        for k, value in zip(places, values, strict=True):
-            notes.add("core", "assign", (name, outs[k], value), {})
-            results[k] = outs[k]
-    if outer is None:
-        results = [
-            x.term if isinstance(x, Symbol) and isinstance(x.term, Tensor) else x for x in results
-        ]
-        computed = list(notes.run(name, [x for x in results if isinstance(x, Symbol)]))
-        results = [computed.pop(0) if isinstance(x, Symbol) else x for x in results]
-    return _with_leaves(returned, results)
-
-
-def _core_step(name: str, count: Function | None = None) -> Function:
-    """`count` gives the number of values, for a step that has several."""
-
-    def step(*args: Any) -> Any:
-        notes = notes_of(args)
-        if notes is None:
-            raise TypeError(f"{name}: under torch.compile this takes a tensor, not a number")
-        result = notes.add("core", name, args, {})
-        return result if count is None else [result.part(k) for k in range(count(args))]
-
-    return step
+def _gradient(name: str, args: tuple[Any, ...], likes: Sequence[Any]) -> list[Tensor]:
+    for x in likes:
+        _require_tensors([x])
+    _require_tensors(_leaves(args))
+    return list(_nodes.gradient(name, args, tuple(likes)))
 
 
 def _dtype_of(x: Any) -> str:
     return "float64" if isinstance(x, float) else str(x.dtype).removeprefix("torch.")
 
 
-def _require_seeds(name: str, since: Symbol) -> None:
-    if since.notes.last_fresh_draw > since.term[1][1]:
-        raise ValueError(f"{name}: f draws with no seed; pass seed=, or use value_and_grad")
+def _record_draw(
+    name: str, seed: Any, sequence: int, offset: int, dtype: Any, strides: Any, x: Any, p: Any
+) -> Any:
+    return _draw(name, x, p, seed, sequence, offset, dtype)
 
 
-def _forward(name: str, traced: Function) -> None:
+def _call_eagerly(*call: Any) -> Any:
+    """Non-strict export runs it so. A Recording would fix the sizes, so there Dynamo traces it."""
+    if torch.compiler.is_exporting() and not _core.is_recording() and _has_variable_sizes():
+        with contextlib.suppress(Unsupported):
+            return _maybe_compile_and_run_fn(_call_fused, *call)  # as torch.cond does
+    return _NATIVE_CALL(*call)
+
+
+def _has_variable_sizes() -> bool:
+    mode = detect_fake_mode()
+    return mode is not None and mode.shape_env is not None and bool(mode.shape_env.var_to_range)
+
+
+def _forward(name: str, traced: Function, native: Function | None = None) -> None:
     """Dynamo can substitute built-in and Python functions, but not nanobind's."""
-    native = getattr(_core, name)
+    eager = native or getattr(_core, name)
 
     def forward(*args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_dynamo_compiling():
@@ -127,7 +184,7 @@ def _forward(name: str, traced: Function) -> None:
         # After a graph break, Dynamo must not trace a function that runs on native stand-ins.
         previous = set_eval_frame(None)
         try:
-            return native(*args, **kwargs)
+            return eager(*args, **kwargs)
         finally:
             set_eval_frame(previous)
 
@@ -135,21 +192,25 @@ def _forward(name: str, traced: Function) -> None:
 
 
 def _keep_whole() -> None:
-    """Dynamo never resumes inside a try block, so no graph break can leave half a tape."""
+    """Dynamo never resumes inside a try block, so a graph break makes the whole call eager."""
 
 
+for _function in (_nodes.enter, _nodes.leave, _nodes.step, _nodes.gradient):
+    torch.compiler.allow_in_graph(_function)
 for _function in {getattr(_functions, _name) for _name in _functions.__all__}:
     torch.compiler.substitute_in_graph(_function, can_constant_fold_through=True)(
         _single(_function.__name__)
     )
 torch.compiler.substitute_in_graph(_random.draw)(_draw)
 torch.compiler.substitute_in_graph(_adapters.labelled)(lambda x: None)
-_forward("call_fused", _call_fused)
+torch.compiler.substitute_in_graph(_random._record)(_record_draw)
+_forward("call_fused", _call_fused, _call_eagerly)
 _forward("single_sum", lambda *args: None)
+_forward("sum", _sum)
+_forward("stop_gradient", lambda x: _step("core", "stop_gradient", (x,), {}))
 _forward("dtype_of", _dtype_of)
-_forward("require_seeds", _require_seeds)
-for _name in ("sum", "stop_gradient", "derivative"):
-    _forward(_name, _core_step(_name))
-_forward("watch", _core_step("watch", lambda args: 2))
-_forward("vjp", _core_step("vjp", lambda args: len(args[3])))
-_forward("jvp", _core_step("jvp", lambda args: len(args[0])))
+_forward("require_seeds", lambda *args: None)  # `_fusion` sees to it
+_forward("watch", lambda *args: _gradient("watch", args, [args[1], args[1]]))
+_forward("vjp", lambda *args: _gradient("vjp", args, args[3]))
+_forward("jvp", lambda *args: _gradient("jvp", args, args[0]))
+_forward("derivative", lambda *args: _gradient("derivative", args, args[:1])[0])

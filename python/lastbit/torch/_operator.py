@@ -3,10 +3,14 @@
 Its text holds the steps and constants. Numbers that a compiler keeps variable come as 0-d tensors.
 """
 
+import contextlib
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.overrides import _get_current_function_mode_stack
+from torch.utils._device import DeviceContext
 from torch.utils._python_dispatch import _disable_current_modes
 
 from lastbit import _adapters, _core
@@ -24,11 +28,33 @@ _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
 
 
 def is_traced() -> bool:
-    return bool(torch._C._len_torch_dispatch_stack()) or torch._C._is_tracing()
+    """Whether a mode or a tracer must see this thread's calls. A default device need not."""
+    return bool(
+        torch._C._len_torch_dispatch_stack()
+        or torch._C._is_tracing()
+        or torch._C._dispatch_tls_is_dispatch_key_included(torch._C.DispatchKey.PreDispatch)
+        or (
+            torch._C._is_torch_function_mode_enabled()
+            and any(type(mode) is not DeviceContext for mode in _get_current_function_mode_stack())
+        )
+    )
 
 
 def has_no_data(x: torch.Tensor) -> bool:
-    return x.is_meta or type(x).__torch_dispatch__ is not _PLAIN_DISPATCH
+    return (
+        x.is_meta
+        or type(x).__torch_dispatch__ is not _PLAIN_DISPATCH
+        or torch._is_functional_tensor(x)
+    )
+
+
+def is_same_shape(a: Sequence[Any], b: Sequence[Any]) -> bool:
+    """Whatever values variable sizes take, so that no graph is tied to the answer."""
+    return list(map(_identity, a)) == list(map(_identity, b))
+
+
+def _identity(size: Any) -> Any:
+    return size if type(size) is int else size.node.expr
 
 
 def call(steps: Steps, inputs: Sequence[Any]) -> list[torch.Tensor]:
@@ -40,7 +66,7 @@ def call(steps: Steps, inputs: Sequence[Any]) -> list[torch.Tensor]:
         elif isinstance(x, torch.SymFloat | torch.SymInt):
             # A product, unlike torch.tensor, keeps a float variable under torch.compile.
             dtype = torch.float64 if isinstance(x, torch.SymFloat) else torch.int64
-            slots.append(["number", _example(x)])
+            slots.append(["number", example(x)])
             numbers.append(torch.ones((), dtype=dtype, device="cpu") * x)
         else:
             slots.append(["constant", x])
@@ -59,33 +85,75 @@ def unpack(
     return steps, [next(given[kind]) if kind in given else x for kind, x in slots]
 
 
-def _example(x: Any) -> Any:
+def example(x: Any) -> Any:
     """A value of a variable number that does not tie a graph to it. Types follow from any float."""
     if isinstance(x, torch.SymFloat):
         return 0.5
     if isinstance(x, torch.SymInt):
-        return int(x) if x.node.hint is None else int(x.node.hint)
+        return 2 if x.node.hint is None else int(x.node.hint)
     return x
 
 
 def record_example(steps: Steps, inputs: Sequence[Any]) -> tuple[_core.Recording, dict[int, Any]]:
     """A Recording for its types alone, and the variable size that each extent stands for."""
-    sizes: dict[int, Any] = {}
-
-    def extent(size: Any) -> int:
-        example = _example(size) if steps.fit_any_size else int(size)
-        # The comparison makes a compiled graph hold only while these sizes are equal.
-        if not sizes.setdefault(example, size) == size:
-            raise AssertionError("sizes with one example differ")
-        return int(example)
-
-    arguments = [
-        _adapters.Placeholder(x.dtype, [extent(size) for size in x.shape])
-        if isinstance(x, torch.Tensor)
-        else _example(x)
-        for x in inputs
+    if isinstance(steps, _steps.Recorded) and not any(map(is_variable, inputs)):
+        return steps.recording, {}
+    shapes: list[Any] = [x.shape if isinstance(x, torch.Tensor) else () for x in inputs]
+    if not steps.fit_any_size:
+        return _record(steps, inputs, [tuple(map(int, shape)) for shape in shapes]), {}
+    try:
+        return _record_apart(steps, inputs, shapes)
+    except ValueError:
+        if not any(map(is_variable, inputs)):
+            raise
+    # The steps need sizes to be equal that are so only in this example. The comparison makes a
+    # compiled graph hold only while they are. First those that broadcasting aligns, then all.
+    aligned: dict[Any, Any] = {}
+    shapes = [
+        [_tied(aligned, (k - len(shape), example(n)), n) for k, n in enumerate(shape)]
+        for shape in shapes
     ]
-    return steps.record(arguments), sizes
+    with contextlib.suppress(ValueError):
+        return _record_apart(steps, inputs, shapes)
+    sizes: dict[int, Any] = {}
+    examples = [[example(_tied(sizes, example(n), n)) for n in shape] for shape in shapes]
+    return _record(steps, inputs, examples), sizes
+
+
+def is_variable(x: Any) -> bool:
+    """Of an integer, or of a tensor's sizes."""
+    if isinstance(x, torch.Tensor):
+        return any(map(is_variable, x.shape))
+    return isinstance(x, torch.SymInt) and bool(x.node.expr.free_symbols)
+
+
+def _tied(first: dict[Any, Any], key: Any, size: Any) -> Any:
+    if not first.setdefault(key, size) == size:
+        raise AssertionError("sizes with one example differ")
+    return first[key]
+
+
+def _record_apart(
+    steps: Steps, inputs: Sequence[Any], shapes: Sequence[Sequence[Any]]
+) -> tuple[_core.Recording, dict[int, Any]]:
+    """Each variable size gets an extent that no other size has."""
+    every = [size for shape in shapes for size in shape]
+    variable = {_identity(n): n for n in every if is_variable(n)}
+    fixed = {int(n) for n in every if _identity(n) not in variable}
+    extents = dict(zip(variable, (n for n in itertools.count(2) if n not in fixed), strict=False))
+    examples = [[extents.get(_identity(n)) or int(n) for n in shape] for shape in shapes]
+    return _record(steps, inputs, examples), {extents[key]: n for key, n in variable.items()}
+
+
+def _record(
+    steps: Steps, inputs: Sequence[Any], shapes: Sequence[Sequence[int]]
+) -> _core.Recording:
+    return steps.record(
+        [
+            _adapters.Placeholder(x.dtype, shape) if isinstance(x, torch.Tensor) else example(x)
+            for x, shape in zip(inputs, shapes, strict=True)
+        ]
+    )
 
 
 def _allocate(types: Sequence[Any], tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
@@ -93,7 +161,7 @@ def _allocate(types: Sequence[Any], tensors: Sequence[torch.Tensor]) -> list[tor
     results = []
     for name, shape in types:
         dtype = getattr(torch, name)
-        like = next((x for x in tensors if x.dim() == len(shape) and x.shape == shape), None)
+        like = next((x for x in tensors if is_same_shape(x.shape, shape)), None)
         if like is None:
             results.append(tensors[0].new_empty(shape, dtype=dtype))
         else:
@@ -113,9 +181,14 @@ def _describe(text: str, tensors: list[torch.Tensor], numbers: list[torch.Tensor
 
 
 def _run(text: str, tensors: list[torch.Tensor], numbers: list[torch.Tensor]) -> list[Any]:
-    if torch._C._len_torch_dispatch_stack():  # a mode that called through without stepping aside
-        with _disable_current_modes():
-            return _run(text, tensors, numbers)
+    if not is_traced():
+        return _compute(text, tensors, numbers)
+    # A mode has called through without stepping aside.
+    with _disable_current_modes(), torch._C.DisableTorchFunction():
+        return _compute(text, tensors, numbers)
+
+
+def _compute(text: str, tensors: list[torch.Tensor], numbers: list[torch.Tensor]) -> list[Any]:
     tensors = [x.data for x in tensors]
     steps, inputs = unpack(text, tensors, numbers)
     recording = steps.recording if isinstance(steps, _steps.Recorded) else steps.record(inputs)

@@ -80,8 +80,7 @@ def _select(route: Route, args: Sequence[Any], options: dict[str, Any]) -> tuple
 def _gives_floats_alike(name: str, operands: Sequence[Any]) -> bool:
     if any(isinstance(x, Tensor) and x.is_floating_point() for x in operands):
         return True
-    keeps_integers = name == "pow" and not any(isinstance(x, float) for x in operands)
-    return not keeps_integers and torch.get_default_dtype() is torch.float32
+    return name != "pow" or any(isinstance(x, float) for x in operands)
 
 
 def _fits(out: Tensor, operands: Sequence[Any]) -> bool:

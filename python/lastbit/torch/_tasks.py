@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch._C._functorch import is_functorch_wrapped_tensor, unwrap_if_dead
 
@@ -40,16 +39,3 @@ def run(task: Task, inputs: list[Any], outs: list[Any]) -> list[Any]:
     arguments = [unwrap_if_dead(x) if isinstance(x, Tensor) else x for x in inputs + given]
     results = iter(_writes.apply(steps, arguments, targets(task, inputs, outs)))
     return [next(results, inputs[0]) if out is None else out for out in outs]
-
-
-def seed_tensor(tensors: Sequence[Tensor]) -> Tensor | None:
-    """A fresh seed where a number would be frozen into a graph or a batch, or differ by rank."""
-    unusual = [x for x in tensors if _operator.has_no_data(x)]
-    if not tensors or not (unusual or _operator.is_traced() or _autograd.is_transformed()):
-        return None
-    seed = torch.randint(2**63 - 1, (), device=tensors[0].device)
-    if sharded := [x for x in unusual if _autograd.is_sharded(x)]:
-        from lastbit.torch import _shards
-
-        return _shards.shared(seed, sharded[0])
-    return seed

@@ -58,17 +58,18 @@ def _root(x: Tensor) -> Tensor:
     return x if x._base is None else x._base
 
 
+def end_of(x: Tensor) -> Any:
+    """How many bytes of its storage reach to the end of its last element."""
+    reach = sum((n - 1) * step for n, step in zip(x.shape, x.stride(), strict=True))
+    return (x.storage_offset() + reach + 1) * x.itemsize
+
+
 def _may_overlap(a: Tensor, b: Tensor) -> bool:
     """Spans are compared first, which leaves a compiled graph's sizes variable."""
-
-    def end(x: Tensor) -> Any:
-        reach = sum((n - 1) * step for n, step in zip(x.shape, x.stride(), strict=True))
-        return (x.storage_offset() + reach + 1) * x.itemsize
-
     return (
         _root(a) is _root(b)
-        and a.storage_offset() * a.itemsize < end(b)
-        and b.storage_offset() * b.itemsize < end(a)
+        and a.storage_offset() * a.itemsize < end_of(b)
+        and b.storage_offset() * b.itemsize < end_of(a)
         and np.may_share_memory(_layout(a), _layout(b), max_work=100_000)  # type: ignore[arg-type]
     )
 

@@ -32,28 +32,40 @@ def _is_live(tangent: Any) -> bool:
     return not isinstance(tangent, ad.Zero) and tangent.dtype != jax.dtypes.float0
 
 
+@functools.lru_cache(256)
+def _dependencies(steps: Steps, tracked: tuple[int, ...]) -> list[tuple[tuple[int, ...], ...]]:
+    return [tuple(map(tuple, group)) for group in steps.recording.dependencies(tracked)]
+
+
+def _joined(groups: Sequence[tuple[tuple[int, ...], ...]]) -> list[tuple[int, ...]]:
+    """The results, the sources and the reads of them all."""
+    return [tuple(sorted({k for group in groups for k in group[part]})) for part in range(3)]
+
+
 def _jvp(arrays: Sequence[Any], tangents: Sequence[Any], *, steps: Steps) -> Any:
+    """A result that no tangent reaches has a symbolic zero, and unread inputs are no residuals."""
     results = bind(steps, arrays)
-    places = tuple(k for k, tangent in enumerate(tangents) if _is_live(tangent))
-    used = tuple(k for k, (dtype, _, _) in enumerate(steps.results) if "float" in dtype)
+    live = tuple(k for k, tangent in enumerate(tangents) if _is_live(tangent))
+    used, places, known = _joined(_dependencies(steps, live))
     slopes = {}
-    if places and used:
-        pushed = _derive(_derived.jvp, steps, places, used)
-        slopes = dict(
-            zip(used, bind(pushed, [*arrays, *(tangents[k] for k in places)]), strict=True)
-        )
+    if used:
+        pushed = _derive(_derived.jvp, steps, known, places, used)
+        operands = [*(arrays[k] for k in known), *(tangents[k] for k in places)]
+        slopes = dict(zip(used, bind(pushed, operands), strict=True))
     zeros = (ad.Zero(jax.typeof(y).to_tangent_aval()) for y in results)
     return results, [slopes.get(k, zero) for k, zero in enumerate(zeros)]
 
 
 def _transpose(cotangents: Sequence[Any], *arrays: Any, steps: Steps) -> list[Any]:
-    places = tuple(k for k, x in enumerate(arrays) if ad.is_undefined_primal(x))
-    used = tuple(k for k, cotangent in enumerate(cotangents) if _is_live(cotangent))
+    linear = tuple(k for k, x in enumerate(arrays) if ad.is_undefined_primal(x))
+    live = {k for k, cotangent in enumerate(cotangents) if _is_live(cotangent)}
+    used, places, reads = _joined([x for x in _dependencies(steps, linear) if live & {*x[0]}])
+    used, known = tuple(k for k in used if k in live), tuple(k for k in reads if k not in linear)
     if not used:
         return [None] * len(arrays)
-    known = [x for k, x in enumerate(arrays) if k not in places]
-    pulled = _derive(_derived.vjp, steps, places, used, True)
-    gradients = dict(zip(places, bind(pulled, known + [cotangents[k] for k in used]), strict=True))
+    pulled = _derive(_derived.vjp, steps, known, places, used)
+    operands = [*(arrays[k] for k in known), *(cotangents[k] for k in used)]
+    gradients = dict(zip(places, bind(pulled, operands), strict=True))
     return [gradients.get(k) for k in range(len(arrays))]
 
 
