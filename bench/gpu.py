@@ -1,6 +1,6 @@
 """Times lastbit beside PyTorch and CuPy on a GPU, mostly in units of a copy of the same bytes.
 
-python bench/gpu.py [--compile] [section ...]
+python bench/gpu.py [--compile] [section ...] [--function NAME ...]
 """
 
 import argparse
@@ -9,13 +9,16 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import lastbit as lb
 import torch
 from device_time import device_seconds, host_seconds
+from lastbit.bench.candidates import candidates
+from lastbit.bench.functions import all_functions
+from lastbit.bench.suites import distributions
 from lastbit.bench.timing import Call
 
 SIDE = 1 << 13
@@ -136,6 +139,25 @@ def print_sizes() -> None:
         print(f"{name:6} {size:11,}", *(f"{cell:18}" for cell in cells), flush=True)
 
 
+def print_distributions(names: Sequence[str]) -> None:
+    size = SIZE // 8
+    memory = torch.randint(256, (2, 16 * size), dtype=torch.uint8, device="cuda")
+    print(f"\ndistribution functions of {size:,} elements, in copy times")
+    for case in distributions(names):
+        if case.dtype.endswith("16"):
+            continue
+        moved = 2 if case.scalars else 1 + len(all_functions()[case.function].typical)
+        source, target = memory[:, : moved * size * getattr(torch, case.dtype).itemsize // 2]
+        calls: dict[str, Call] = {"copy": partial(target.copy_, source)}
+        for interface in "cupy", "torch-cuda":
+            found = candidates(replace(case, size=size, interface=interface))
+            calls |= {name: each.call for name, each in found.items()}
+        seconds = device_seconds(calls, repeats=2)
+        unit = seconds.pop("copy")
+        cells = (f"{name} {time / unit:.2f}" for name, time in seconds.items())
+        print(f"{case.function:14} {case.dtype} {case.details():18}", *cells, sep="  ", flush=True)
+
+
 def print_huge() -> None:
     """Past 2^31 elements, indices take 64 bits."""
     side = 46_344
@@ -189,12 +211,16 @@ def print_first_calls() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "sections", nargs="*", help="functions, layouts, sizes, huge, host or first"
+        "sections", nargs="*", help="functions, distributions, layouts, sizes, huge, host or first"
+    )
+    parser.add_argument(
+        "--function", nargs="+", default=[], help="the distribution functions to time"
     )
     parser.add_argument("--compile", action="store_true", help="torch.compile's host time too")
     options = parser.parse_args()
     sections: dict[str, Call] = {
         "functions": partial(print_table, functions),
+        "distributions": partial(print_distributions, options.function),
         "layouts": partial(print_table, layouts),
         "sizes": print_sizes,
         "huge": print_huge,

@@ -53,7 +53,22 @@ def _gradients(pullback: Pullback, ones_like: Function) -> dict[str, Function]:
 
 def numpy_names() -> SimpleNamespace:
     rng = np.random.Generator(np.random.SFC64(0))
-    return _names(np, scipy.special, uniform_like=lambda x, seed: rng.random(x.shape, x.dtype))
+
+    def derivative(f: Function, k: int) -> Function:
+        def difference(*args: Any) -> Any:
+            step = args[k] * np.finfo(args[k].dtype).eps ** (1 / 3)
+            above, below = (f(*args[:k], args[k] + h, *args[k + 1 :]) for h in (step, -step))
+            return (above - below) / (2 * step)
+
+        return difference
+
+    return _names(
+        np,
+        scipy.special,
+        uniform_like=lambda x, seed: rng.random(x.shape, x.dtype),
+        log_kv=lambda v, x: np.log(scipy.special.kve(v, x)) - x,
+        derivative=derivative,
+    )
 
 
 def torch_names(compiled: bool) -> SimpleNamespace:

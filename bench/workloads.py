@@ -69,6 +69,8 @@ class Workload:
     is_random: bool = False
     written: int = 0  # how many of the first inputs are updated in place, and returned
     dtype: str = ""  # if it has its own
+    peers: Sequence[str] = ()  # if only these have its functions
+    tolerance: float = 1e-8  # of a peer's float64 results
 
 
 def _truncated_normal(example: Any, like: Any, seed: int) -> Any:
@@ -102,6 +104,12 @@ def _workloads() -> Iterator[Workload]:
     yield Workload(
         "negative binomial, gradient", "negative_binomial", "with_gradient", cells, 3, True
     )
+
+    # Only SciPy has kv, and its users take differences for the derivatives.
+    pairs = [Input(0.01, 10), Input(0.5, 2, "row"), Input(0.3, 4, "row")]
+    matern = partial(Workload, example="matern", inputs=pairs, peers=["NumPy"])
+    yield matern("Matérn", entry="covariance", moved=2)
+    yield matern("Matérn, derivatives", entry="with_derivatives", moved=4, tolerance=1e-6)
 
     name, z = "log_expected_improvement", [Input(-1e6, 10, "tails")]
     yield Workload("log improvement", name, "log_improvement", z, 2)
@@ -196,6 +204,8 @@ def bind(workload: Workload, library: str, size: int, dtype: str, device: str) -
 
 
 def can_run(workload: Workload, library: str, dtype: str) -> bool:
+    if workload.peers:
+        return library in workload.peers
     return library not in ON_NUMPY or not (workload.has_gradient or dtype == "bfloat16")
 
 

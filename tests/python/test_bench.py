@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.special
 from lastbit.bench import case as rows
 from lastbit.bench import gpu, tables
 from lastbit.bench.arrays import LAYOUTS
@@ -34,6 +35,13 @@ def test_peers_compute_the_same_function(name):
             np.testing.assert_allclose(theirs, ours, rtol=1e-6, atol=1e-12)
 
 
+def test_scalar_parameters_reach_every_candidate():
+    case = Case("zeta", "float64", 1 << 13, scalars=True)
+    (s, q), _ = operands(case)
+    for each in candidates(case).values():
+        np.testing.assert_allclose(each.call(), scipy.special.zeta(s[0], q), rtol=1e-6)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts_have_about_the_size_asked_for(layout):
     (x, y), out = operands(Case("add", "float32", 10_007, layout))
@@ -59,6 +67,7 @@ def test_a_call_in_place_starts_from_the_same_values():
         (Case("erf", "bfloat16", 1 << 14), [rows.HALVES]),
         (Case("erf", "float32", 1 << 24), [rows.PAST_CACHE]),
         (Case("erf", "float32", 8), [rows.EIGHT]),
+        (Case("kv", "float64", 1 << 14, scalars=True), [rows.DISTRIBUTION]),
         (Case("add", "float32", 1 << 14, other="float16"), [rows.LAYOUT]),
         (Case("copy", "float32", 1 << 14, other="float16"), [rows.EXACT]),
     ],
@@ -122,7 +131,8 @@ def test_peers_compute_the_same_workloads(library, monkeypatch):
         # PyTorch's gradient is NaN where that of a branch not taken is.
         known = np.isfinite(theirs) | (each.name != "log improvement, gradient")
         assert known.mean() > 0.5, each.name
-        np.testing.assert_allclose(theirs[known], ours[known], 1e-8, 1e-10, err_msg=each.name)
+        tolerances = each.tolerance, each.tolerance / 100
+        np.testing.assert_allclose(theirs[known], ours[known], *tolerances, err_msg=each.name)
 
 
 def flat(result):

@@ -198,3 +198,16 @@ def test_interval_step(device, dtype, rng):
         least = (sign * products).min(0)
         assert (rational(bound) < least).all()
         assert (least < rational(np.nextafter(np.nextafter(bound, np.inf), np.inf))).all()
+
+
+def test_matern(dtype):
+    def kernel(distance, length, order):
+        z = mp.sqrt(2 * order) * distance / length
+        return 2 ** (1 - order) / mp.gamma(order) * z**order * mp.besselk(order, z) if z else 1
+
+    arguments = np.array(
+        [[0, 0.01, 0.7, 3, 9], [1, 2, 0.5, 1.5, 1], [1.3, 0.4, 1.5, 2.7, 6.1]], dtype
+    )
+    found = example("matern").with_derivatives(*arguments)
+    for y, f in zip(found, [kernel, slope(kernel, 1), slope(kernel, 2)], strict=True):
+        assert_close(y, exact(f, *arguments), 200, scale=0.01)

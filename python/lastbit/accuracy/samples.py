@@ -54,9 +54,9 @@ def samples(spec: Spec, dtype: DTypeLike, count: int, seed: int = 0) -> list[Arr
             groups.append([_rounded(a, dtype) for a in spec.draw(rng, count)])
         arguments = [np.concatenate(columns) for columns in zip(*groups, strict=True)]
         for position in spec.shapes:
-            a = arguments[position]
-            held = _rounded(a.astype(np.float64).clip(*SHAPE_RANGE), dtype)
-            arguments[position] = np.where((a > 0) & np.isfinite(a), held, a)
+            a = arguments[position].astype(np.float64)
+            held = _rounded(np.copysign(abs(a).clip(*SHAPE_RANGE), a), dtype)
+            arguments[position] = np.where((a != 0) & np.isfinite(a), held, arguments[position])
         for position, (least, greatest) in spec.whole.items():
             a = np.rint(arguments[position])
             drawn = rng.integers(least, greatest, a.size, endpoint=True).astype(dtype)

@@ -46,6 +46,12 @@ def operands(case: Case) -> tuple[list[Array], Array | None]:
     return arrays, out
 
 
+def _with_scalars(case: Case, arguments: list[Any]) -> list[Any]:
+    """The arguments as the case passes them: its parameters may be their first elements."""
+    *parameters, last = arguments
+    return [*(x.reshape(-1)[0].item() for x in parameters), last] if case.scalars else arguments
+
+
 def candidates(case: Case, only: Container[str] | None = None) -> dict[str, Candidate]:
     """lastbit and those peers, or those among `only`, that can run the case."""
     function = all_functions()[case.function]
@@ -62,7 +68,7 @@ def candidates(case: Case, only: Container[str] | None = None) -> dict[str, Cand
         if case.interface == "autograd":
             arguments = [x.requires_grad_() for x in arguments]
         options = {"out": wrap(out[rows])} if with_out and out is not None else {}
-        bound = partial(call, *arguments, *function.numbers, **options)
+        bound = partial(call, *_with_scalars(case, arguments), *function.numbers, **options)
         return Candidate(bound, restore, once=restore is not None)
 
     ours = bind(function.ours(), case.interface, True, slice(None))
@@ -97,7 +103,7 @@ def _peers(case: Case, function: Function) -> Iterator[tuple[str, str, Callable[
             calls = {LIBRARIES[library]: function.peer(library)}
         except AttributeError:  # an older release
             continue
-        is_transcendental = function.family in ("special", "elementary", "other")
+        is_transcendental = function.family in ("special", "distribution", "elementary", "other")
         if library == "torch" and case.dtype.endswith("16") and is_transcendental:
             calls["PyTorch via float32"] = partial(_through_float32, calls["PyTorch"])
         is_hooked = case.interface == "autograd" and case.size < SMALL
@@ -138,7 +144,7 @@ def _on_gpu(
 
     def bind(call: Callable[..., Any], with_out: bool) -> Candidate:
         options = {"out": target} if with_out and target is not None else {}
-        bound = partial(call, *arguments, *function.numbers, **options)
+        bound = partial(call, *_with_scalars(case, arguments), *function.numbers, **options)
         candidate = Candidate(bound, restore, once=restore is not None, wait=wait)
         candidate.seconds(1)  # compiles
         return candidate

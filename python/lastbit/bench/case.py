@@ -23,6 +23,7 @@ class Case:
     output: str = "out="  # or "fresh", or "in place"
     threads: int = 1
     interface: str = "numpy"  # or "torch", "autograd" or "jax"; on a GPU "cupy" or "torch-cuda"
+    scalars: bool = False  # the arguments before the last are Python numbers
     avx2: bool = False  # both sides are held to it
     scaling: bool = False  # the rival is lastbit on one thread
 
@@ -35,6 +36,7 @@ class Case:
         words = {
             "other": f"{'to' if self.function == 'copy' else 'with'} {self.other}",
             "threads": f"{self.threads} threads",
+            "scalars": "scalar parameters",
             "avx2": "AVX2",
             "scaling": "",
         }
@@ -52,6 +54,7 @@ class Row:
 
 
 SPECIAL = Row("Special functions, float32 and float64", 2, 6)
+DISTRIBUTION = Row("Distribution functions", 5, 12)
 UNARY = Row("One-argument transcendentals, float32 and float64", 0.8, 2)
 HALVES = Row("One-argument transcendentals, 16-bit", 1, 4)
 AVX2 = Row("Special functions, both sides on AVX2", 1, 3)
@@ -68,8 +71,8 @@ SCALING = Row("Two threads beside one, compute-bound", 1.8)
 THREADS = Row("Two threads beside one, otherwise", 1)
 GPU = Row("On a GPU, beside the caller's library", 0.95)
 
-ROWS = [SPECIAL, UNARY, HALVES, AVX2, NEXTAFTER, FOURFOLD, OTHER, LAYOUT, EXACT, PAST_CACHE]
-ROWS += [EIGHT, SHORT, FUSED, SCALING, THREADS, GPU]
+ROWS = [SPECIAL, DISTRIBUTION, UNARY, HALVES, AVX2, NEXTAFTER, FOURFOLD, OTHER, LAYOUT, EXACT]
+ROWS += [PAST_CACHE, EIGHT, SHORT, FUSED, SCALING, THREADS, GPU]
 
 
 def rows_of(case: Case) -> list[Row]:
@@ -89,6 +92,8 @@ def rows_of(case: Case) -> list[Row]:
         return [NEXTAFTER]
     if case.function in ("bernoulli", "bernoulli_like", "normal_like", "mvlgamma"):
         return [FOURFOLD]
+    if family == "distribution" and not case.dtype.endswith("16"):
+        return [DISTRIBUTION]
     if family in ("exact", "memory"):
         return [EXACT]
     return _transcendental_rows(case) or [OTHER]

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import lastbit as lb
+from lastbit._functions import OPERATIONS
 from lastbit.accuracy.spec import Interval, all_specs
 from lastbit.accuracy.specs import erf, erfinv, gamma, normal
 
@@ -25,7 +26,7 @@ Spelling = str | Callable[..., Any]
 @dataclass(frozen=True)
 class Function:
     name: str
-    family: str  # special, elementary, exact, memory, random or other
+    family: str  # special, distribution, elementary, exact, memory, random or other
     typical: Sequence[Interval]  # one per array
     peers: Mapping[str, Spelling]
     regions: Sequence[Sequence[Interval]] = ()
@@ -73,9 +74,14 @@ _BETTER: dict[str, dict[str, Spelling]] = {
         "torch": lambda m, x, out=None: m.polygamma(1, x, out=out),
     },
     "polygamma": {"torch": lambda m, n, x, out=None: m.polygamma(2, x, out=out)},
+    "log_iv": {"scipy": lambda m, v, x, out=None: np.add(np.log(m.special.ive(v, x)), x, out)},
+    "log_kv": {"scipy": lambda m, v, x, out=None: np.subtract(np.log(m.special.kve(v, x)), x, out)},
     "silu": {"torch": "_C._nn.silu"},
     "log_sigmoid": {"torch": "_C._nn.log_sigmoid"},
 }
+
+_DISTRIBUTION_FAMILIES = {"bessel", "bessel_order", "entr", "exp1", "factorial", "ndtri_exp"}
+_DISTRIBUTION_FAMILIES |= {"sinc", "zeta"}
 
 
 def _transcendental() -> list[Function]:
@@ -89,6 +95,7 @@ def _transcendental() -> list[Function]:
         peers = {**spec.peers, **_BETTER.get(name, {})}
         regions = () if spec.whole else spec.regions
         family = "special" if name in special else family
+        family = "distribution" if OPERATIONS[name][0] in _DISTRIBUTION_FAMILIES else family
         functions.append(Function(name, family, arrays, peers, regions, numbers))
     return functions
 

@@ -54,6 +54,14 @@ def exact(names: Names) -> Iterator[Case]:
     return _in_cache(_among(names, "exact", "memory"))
 
 
+def distributions(names: Names) -> Iterator[Case]:
+    """With parameters that vary by element, and with scalar ones."""
+    for case in _in_cache(_among(names, "distribution")):
+        yield case
+        if len(all_functions()[case.function].typical) > 1:
+            yield replace(case, scalars=True)
+
+
 def draws(names: Names) -> Iterator[Case]:
     return _in_cache(_among(names, "random"))
 
@@ -106,6 +114,7 @@ SUITES: dict[str, Callable[[Names], Iterator[Case]]] = {
     "functions": functions,
     "exact": exact,
     "casts": casts,
+    "distributions": distributions,
     "random": draws,
     "small": small,
     "large": large,
