@@ -21,7 +21,6 @@ MODULES = """basic bdtr data digamma erfinv exponential_integrals gamma gammainc
 DIFFERENCES = {
     r"factorial_scalar_corner_cases\[1\.1-": "wants the last bit of SciPy's own gamma",
     "erfcinv at midpoint": "erfcinv(1) is +0, and SciPy's is -0",
-    "iv_cephes_vs_amos|ticket_853|iv_hyperg_poles|for iv: bessel_i_data": "negative orders",
 }
 
 

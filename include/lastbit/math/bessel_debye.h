@@ -21,6 +21,11 @@ struct BesselTask {
   // The expansion is used from this W on, with so many powers of 1 / W.
   static constexpr double kLeast = kShort ? 12 : 32;
   static constexpr int kTerms = kShort ? 9 : 14 + 2 * kOrder;
+
+  template <class F>
+  LASTBIT_FN static Mask<F> is_small(F v, F x) {
+    return fma(v, v, x * x) < kLeast * kLeast;
+  }
 };
 
 // f = factor e^exponent, which is I or K, or in the lanes that ask for it I e^-x or K e^x.
@@ -98,9 +103,11 @@ LASTBIT_FN BesselParts<F> bessel_debye(F sign, Pair<F> v, F x, Mask<F> scaled) {
   const Pair<F> plain = w + two_product(-c, a);
   const Pair<F> head = {select(scaled, excess.hi, plain.hi), select(scaled, excess.lo, plain.lo)};
   const Pair<F> sum = head + log_ratio * -a;
-  const Pair<F> phase = two_sum(sum.hi, sum.lo);
-
+  // For tiny z the sum is -(W - x), while the logarithm's error times a huge v would swamp it.
   const F z = v.hi / x;
+  const Mask<F> far = scaled & (z < 0x1p-32);
+  const Pair<F> phase = two_sum(select(far, -excess.hi, sum.hi), select(far, -excess.lo, sum.lo));
+
   const F angle =
       select(z < 0x1p-16, z * fnma(z, z * (1.0 / 6), 1), (log_ratio.hi + c) + log_ratio.lo);
   const F h = inverse * down;

@@ -21,7 +21,7 @@ LASTBIT_FN F bessel_i_next_to_zero(F y, F v, F x, F form, F times) {
   const F first = kOrder == 1 ? F(0.5) : fms(x, 0.375, c);
   const Mask<F> tiny = (times == 0) & (x < 0x1p-200);
   y = select(tiny & (v == 1) & (form != kBesselLog), first, y);
-  return select(tiny & (v < 0x1p-100), zeroth, y);
+  return select(tiny & (abs(v) < 0x1p-100), zeroth, y);
 }
 
 // The limit at x = 0, from y at the least x. The function goes like x^(sign v), and each derivative
@@ -32,11 +32,12 @@ LASTBIT_FN F bessel_at_zero(F y, F v, F form, F times) {
   const F by_x = kOrder - times;
   const F power = select(is_log, F(0), kSign * v) - by_x;
   const Mask<F> has_log = select(is_log, times, min(times, 1)) == 1;
-  const F pole = select(y == 0, y, copysign(infinity<F>(), y));
+  const F pole = select(y == 0, y, y * infinity<F>());
   if constexpr (kOrder == 0) {
-    return kSign < 0
-               ? infinity<F>()
-               : select(is_log, select(v == 0, F(0), -infinity<F>()), select(v == 0, F(1), F(0)));
+    if (kSign < 0) return infinity<F>();
+    const F plain = select(v < 0, pole, select(v == 0, F(1), F(0)));
+    const F of_log = select(v == 0, F(0), -v * infinity<F>());
+    return select(is_nan(y), y, select(is_log, of_log, plain));
   } else {
     const Mask<F> is_pole = (power < 0) | has_log | ((v == 0) & (F(kSign) < 0) & !is_log);
     return select(power > 0, copysign(F(0), y), select(is_pole, pole, y));
@@ -58,24 +59,27 @@ LASTBIT_FN F bessel_at_infinity(F v, F x, F form) {
   return y;
 }
 
-// For any arguments, given the result y at the nearest finite |v| and |x| > 0. K is even in v. For
-// whole v, so is I, and it has v's parity in x.
+// For any arguments, given the result y at the nearest finite v and |x| > 0, whose derivatives are
+// by |v|. K is even in v. For whole v, so is I, and it has v's parity in x.
 template <int kSign, int kOrder, class F>
 LASTBIT_FN F bessel_with_edges(F y, F v, F x, F form, F times) {
   const F order = abs(v);
   const F size = abs(x);
   if (!any(sign_bit(v) | (x < 0x1p-200) | !(order + size < Format<F>::kMax))) return y;
 
-  y = select(x == 0, bessel_at_zero<kSign, kOrder>(y, order, form, times), y);
+  const Mask<F> whole = (order == floor(order)) & (times == 0);
+  const F leading = kSign < 0 ? order : select(whole, order, v);
+  y = select(x == 0, bessel_at_zero<kSign, kOrder>(y, leading, form, times), y);
   if constexpr (kSign > 0 && kOrder > 0)
-    y = bessel_i_next_to_zero<kOrder>(y, order, size, form, times);
+    y = bessel_i_next_to_zero<kOrder>(y, leading, size, form, times);
   const Mask<F> finite = (order <= Format<F>::kMax) & (size <= Format<F>::kMax);
   y = select(finite, y, bessel_at_infinity<kSign, kOrder>(order, size, form));
+  y = select((times == 1) & (v < 0), -y, y);
   if constexpr (kSign < 0) {
-    return select(x < 0, not_a_number<F>(), select((times == 1) & (v < 0), -y, y));
+    return select(x < 0, not_a_number<F>(), y);
   } else {
-    const Mask<F> whole = (order == floor(order)) & (times == 0);
-    const Mask<F> outside = ((v < 0) | (x < 0)) & ((!whole) | ((x < 0) & (form == kBesselLog)));
+    const Mask<F> outside =
+        ((x < 0) & ((!whole) | (form == kBesselLog))) | ((v < -0x1p52) & (times > 0));
     const Mask<F> odd = is_odd(order) ^ (F(kOrder) == 1);
     return select(outside, not_a_number<F>(), select(odd & (x < 0), -y, y));
   }

@@ -1,8 +1,9 @@
 // The modified Bessel functions of real order: plain, scaled by e^-x or e^x, and as logarithms.
-// bessel_debye.h and bessel_recurrence.h have the methods. All compute in float64.
+// bessel_debye.h, bessel_recurrence.h and bessel_cross.h have the methods. All compute in float64.
 #pragma once
 
 #include "lastbit/math/batches.h"
+#include "lastbit/math/bessel_cross.h"
 #include "lastbit/math/bessel_debye.h"
 #include "lastbit/math/bessel_edges.h"
 #include "lastbit/math/bessel_recurrence.h"
@@ -44,13 +45,9 @@ struct BesselSteps {
   using Parts = BesselParts<F>;
   using Start = BesselStart<F, Task::kOrder>;
 
-  LASTBIT_FN static Mask<F> is_small(F v, F x) {
-    return fma(v, v, x * x) < Task::kLeast * Task::kLeast;
-  }
-
   // How far above v the expansion starts.
   LASTBIT_FN static F rise(F v, F x) {
-    return select(is_small(v, x), ceil(Task::kLeast - v), F(0));
+    return select(Task::is_small(v, x), ceil(Task::kLeast - v), F(0));
   }
 
   LASTBIT_FN static auto debye(double sign, const D& v, const D& x, const D& form) {
@@ -66,17 +63,7 @@ struct BesselSteps {
     return each_element(step, parts, x, form, times);
   }
 
-  LASTBIT_FN static D first_kind(const D& v, const D& x, const D& form, const D& times) {
-    const auto lower = [](const Parts& y, F n, F a, F f) {
-      const F count = rise(n, a);
-      if (!any(count > 0)) return y;
-      const Pair<F> top = two_sum(n, count);
-      return select(count > 0, bessel_i_lowered<Task>(y, n, top, count, a, f == kBesselScaled), y);
-    };
-    return result(each_element(lower, debye(1, v, x, form), v, x, form), x, form, times);
-  }
-
-  LASTBIT_FN static D second_kind_small(const D& v, const D& x, const D& form, const D& times) {
+  LASTBIT_FN static auto second_kind_small(const D& v, const D& x, const D& form) {
     const auto gamma = [](F n) { return temme_gamma<Task::kOrder>(n - round(n)); };
     const auto series = [](const TemmeGamma<F, Task::kOrder>& g, F n, F a) {
       return temme_series<Task>(g, n - round(n), a, round(n) > 0);
@@ -89,21 +76,68 @@ struct BesselSteps {
     };
     const auto start =
         each_element(recur, each_element(series, each_element(gamma, v), v, x), v, x);
-    return result(each_element(raise, start, v, x, form), x, form, times);
+    return each_element(raise, start, v, x, form);
+  }
+
+  LASTBIT_FN static auto is_small(const D& v, const D& x) {
+    return each_element([](F n, F a) { return Task::is_small(n, a); }, v, x);
   }
 
   LASTBIT_FN static D second_kind(const D& v, const D& x, const D& form, const D& times) {
     const auto small = [](const D& n, const D& a, const D& f, const D& t) {
-      return second_kind_small(n, a, f, t);
+      return result(second_kind_small(n, a, f), a, f, t);
     };
     const auto large = [](const D& n, const D& a, const D& f, const D& t) {
       return result(debye(-1, n, a, f), a, f, t);
     };
     D y = x;
-    const auto inside = each_element([](F n, F a) { return is_small(n, a); }, v, x);
+    const auto inside = is_small(v, x);
     update_where(inside, y, small, v, x, form, times);
     update_where(each_element([](Mask<F> m) { return !m; }, inside), y, large, v, x, form, times);
     return y;
+  }
+
+  LASTBIT_FN static Mask<F> is_flat(F order, F x, F times) {
+    return (F(Task::kOrder) > 0) & (times > 0) & bessel_i_is_flat<Task>(order, x);
+  }
+
+  // I's parts at the order v, from those at |v|.
+  template <class P>
+  LASTBIT_FN static P with_second_kind(const P& parts, const D& v, const D& order, const D& x,
+                                       const D& form, const D& times) {
+    const D plain = each_element([](F /*form*/) { return F(kBesselPlain); }, form);
+    const auto small = [](const D& n, const D& a, const D& f) {
+      return second_kind_small(n, a, f);
+    };
+    P second = debye(-1, order, x, plain);
+    update_where(is_small(order, x), second, small, order, x, plain);
+    const auto cross = [](Parts i, const Parts& k, F n, F a, F f, F t) {
+      const F shift = select(f == kBesselScaled, a, F(0));
+      if constexpr (Task::kOrder > 0) {
+        const Mask<F> flat = is_flat(abs(n), a, t);
+        if (any(flat)) i = select(flat, bessel_i_flat<Task>(i, k, abs(n), a, shift), i);
+      }
+      const Parts reflected = bessel_i_reflected<Task>(i, k, abs(n), shift, f == kBesselLog);
+      return select(bessel_i_is_reflected(n, a, t), reflected, i);
+    };
+    return each_element(cross, parts, second, v, x, form, times);
+  }
+
+  LASTBIT_FN static D first_kind(const D& v, const D& order, const D& x, const D& form,
+                                 const D& times) {
+    const auto lower = [](const Parts& y, F n, F a, F f) {
+      const F count = rise(n, a);
+      if (!any(count > 0)) return y;
+      const Pair<F> top = two_sum(n, count);
+      return select(count > 0, bessel_i_lowered<Task>(y, n, top, count, a, f == kBesselScaled), y);
+    };
+    const auto needs_k = [](F n, F a, F t) {
+      return bessel_i_is_reflected(n, a, t) | is_flat(abs(n), a, t);
+    };
+    const auto mend = [](const auto&... all) { return with_second_kind(all...); };
+    auto parts = each_element(lower, debye(1, order, x, form), order, x, form);
+    update_where(each_element(needs_k, v, x, times), parts, mend, parts, v, order, x, form, times);
+    return result(parts, x, form, times);
   }
 
   template <int kSign>
@@ -115,7 +149,7 @@ struct BesselSteps {
       return bessel_with_edges<kSign, Task::kOrder>(y, n, a, f, t);
     };
     if constexpr (kSign > 0) {
-      return each_element(edges, first_kind(order, size, form, times), v, x, form, times);
+      return each_element(edges, first_kind(v, order, size, form, times), v, x, form, times);
     } else {
       return each_element(edges, second_kind(order, size, form, times), v, x, form, times);
     }

@@ -118,7 +118,9 @@ LASTBIT_FN BesselStart<F, Task::kOrder> temme_recurrence(BesselStart<F, Task::kO
   int deepest = 0;
   while (deepest < 160 && any(depth > deepest)) deepest += 4;
 
-  const S minus_m2 = S::of(-m * m, -2 * m, -2);
+  // The steps differentiate by m^2: a slope by a tiny m would underflow beside their small start.
+  const S minus_m2 = -S::variable(m * m);
+  const auto by_m = [m](S y) { return S::of(m * m, m + m, 2).through(y.value, y.first, y.second); };
   S now = S::constant(0);
   S weighted = now;  // a_(k+1) U_(k+1)
   S sum = now;
@@ -132,8 +134,9 @@ LASTBIT_FN BesselStart<F, Task::kOrder> temme_recurrence(BesselStart<F, Task::kO
     now = next;
   }
   const S inverse = inverse_of(now);
-  const S excess = weighted * inverse;
-  const S k = inverse_of(fma(sum, inverse, F(1))) * (kAt<kDebyeConstant<double>, 1> / sqrt(x));
+  const S excess = by_m(weighted * inverse);
+  const S k =
+      by_m(inverse_of(fma(sum, inverse, F(1)))) * (kAt<kDebyeConstant<double>, 1> / sqrt(x));
   start.k = select(by_series, start.k, k);
 
   const Pair<F> fall = two_sum(x, F(0.5)) + Pair<F>{-excess.value, 0};

@@ -1,5 +1,7 @@
 """The modified Bessel functions of real order."""
 
+import math
+import sys
 from fractions import Fraction
 from functools import cache, partial
 from typing import Any
@@ -52,16 +54,28 @@ def _log_scaled(sign: int, v: mpfr, x: mpfr) -> mpfr:
     return sign * phase + gmpy2.log(total * gmpy2.sqrt(pi**-sign / (2 * w)))
 
 
+def _log_reflected(v: mpfr, x: mpfr) -> tuple[int, mpfr]:
+    """The sign and the logarithm of e^-x (I + (2 / pi) sin(pi v) K), which is I of order -v."""
+    of_i, of_k = _log_scaled(1, v, x), _log_scaled(-1, v, x) - 2 * x
+    pi, top, whole = gmpy2.const_pi(), max(of_i, of_k), gmpy2.rint(v)
+    weight = (-2 if whole % 2 else 2) / pi * gmpy2.sin(pi * (v - whole))
+    total = gmpy2.exp(of_i - top) + weight * gmpy2.exp(of_k - top)
+    return gmpy2.sign(total), top + gmpy2.log(abs(total))
+
+
 def _bessel(sign: int, form: str, v: mpfr, x: mpfr) -> mpfr:
     """I or K by `sign`; the form is plain, scaled or log."""
     whole = v == gmpy2.rint(v)
     if gmpy2.is_nan(v) or gmpy2.is_nan(x) or (x < 0 and (sign < 0 or form == "log")):
         return gmpy2.nan()
-    if sign > 0 and (v < 0 or x < 0) and not whole:
+    if sign > 0 and x < 0 and not whole:
         return gmpy2.nan()
+    is_reflected = sign > 0 and v < 0 and not whole
     parity = -1 if x < 0 and gmpy2.is_finite(v) and v % 2 else 1
     v, x = abs(v), abs(x)
-    if x == 0 and (sign < 0 or gmpy2.is_finite(v)):
+    if x == 0 and is_reflected:
+        parity, y = 1 if v % 2 < 1 else -1, gmpy2.inf()
+    elif x == 0 and (sign < 0 or gmpy2.is_finite(v)):
         y = mpfr(0) if sign > 0 and v == 0 else -sign * gmpy2.inf()
     elif gmpy2.is_infinite(v) or gmpy2.is_infinite(x):
         y = sign * (x - v)
@@ -70,8 +84,21 @@ def _bessel(sign: int, form: str, v: mpfr, x: mpfr) -> mpfr:
     else:
         spare = min(max(gmpy2.get_exp(v), 0), 1024) + 10
         with gmpy2.context(precision=gmpy2.get_context().precision + spare):
-            y = _log_scaled(sign, v, x) + (0 if form == "scaled" else sign * x)
-    return y if form == "log" else parity * gmpy2.exp(y)
+            parity, y = _log_reflected(v, x) if is_reflected else (parity, _log_scaled(sign, v, x))
+            y += 0 if form == "scaled" else sign * x
+    if form == "log":
+        return y if parity > 0 else gmpy2.nan()
+    return parity * gmpy2.exp(y)
+
+
+def _floor(form: str, dtype: str, v: float, x: float) -> float:
+    """I has a zero at orders from -2 to -1, -4 to -3 and so on, where its two terms cancel."""
+    if not (v < 0 and 0 < v % 2 < 1 and 0 < x < math.inf):
+        return form == "log"
+    term = _bessel(1, form, mpfr(-v), mpfr(x))
+    if form == "log":
+        term = gmpy2.exp(term - _bessel(1, form, mpfr(v), mpfr(x)))
+    return max(form == "log", min(float(term), sys.float_info.max))
 
 
 def _draw(rng: np.random.Generator, count: int) -> list[Any]:
@@ -93,6 +120,8 @@ _REGIONS: list[list[Interval]] = [
     [(0, 3), (30, 34)],
     [(0, 300), (0, 800)],
     [(3, 3), (-40, 40)],
+    [(-4, 0), (0, 4)],
+    [(-50, 0), (0, 40)],
 ]
 
 
@@ -111,9 +140,9 @@ def _spec(name: str, sign: int, form: str, **more: Any) -> Spec:
 
 
 SPECS = [
-    _spec("iv", 1, "plain", peers={"scipy": "special.iv"}),
-    _spec("ive", 1, "scaled", peers={"scipy": "special.ive"}),
-    _spec("log_iv", 1, "log", floor=lambda *_: 1),
+    _spec("iv", 1, "plain", floor=partial(_floor, "plain"), peers={"scipy": "special.iv"}),
+    _spec("ive", 1, "scaled", floor=partial(_floor, "scaled"), peers={"scipy": "special.ive"}),
+    _spec("log_iv", 1, "log", floor=partial(_floor, "log")),
     _spec("kv", -1, "plain", peers={"scipy": "special.kv"}),
     _spec("kve", -1, "scaled", peers={"scipy": "special.kve"}),
     _spec("log_kv", -1, "log", floor=lambda *_: 1),
