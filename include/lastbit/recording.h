@@ -18,7 +18,9 @@
 namespace lastbit {
 
 inline constexpr int kMaxOperations = 2000;
-inline constexpr int kMaxArrays = 64;
+// Inputs, and likewise results. It leaves room for derivatives: a backward pass takes the inputs
+// and a cotangent for each result, so from 64 of each there are 3,520 inputs at the eighth order.
+inline constexpr int kMaxArrays = 4096;
 
 class Recording;
 struct Graph;
@@ -187,8 +189,8 @@ class Recording {
   std::string describe(std::span<const View> inputs) const;
   std::string cuda_source(std::span<const View> inputs) const;
 
-  // For passing a finished Recording through a compiler or to another process of the same build.
-  // It is no storage format: the bytes of another build are refused.
+  // A finished Recording as text that every later version reads: see docs/stored-programs.md.
+  // Damaged or unknown input is a ValueError.
   std::string serialise() const;
   static std::unique_ptr<Recording> deserialise(std::string_view bytes);
 

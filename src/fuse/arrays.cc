@@ -1,6 +1,8 @@
 #include "fuse/arrays.h"
 
+#include <algorithm>
 #include <string>
+#include <utility>
 
 #include "api/execute.h"
 #include "layout/overlap.h"
@@ -40,9 +42,17 @@ void check_outs(const Graph& graph, std::span<const View* const> outs, Device de
       refuse<ValueError>("fuse", name, " has shape ", to_string(outs[k]->shape),
                          ", but the result has ", to_string(shape));
     }
-    for (std::size_t other = 0; other < k; ++other) {
-      if (outs[other] != nullptr && may_overlap(*outs[k], *outs[other]))
-        refuse<ValueError>("fuse", name, " overlaps out[", other, "]");
+  }
+}
+
+void check_outs_are_apart(const Arrays& arrays) {
+  const auto first = static_cast<int>(arrays.inputs.size());
+  const std::vector<Arrays::Extent> outs = arrays.by_address(first);
+  for (auto a = outs.begin(); a != outs.end(); ++a) {
+    for (auto b = a + 1; b != outs.end() && b->range.first <= a->range.last; ++b) {
+      if (!may_overlap(*arrays[a->array], *arrays[b->array])) continue;
+      const auto [earlier, later] = std::minmax(a->array, b->array);
+      refuse<ValueError>("fuse", "out[", later - first, "] overlaps out[", earlier - first, "]");
     }
   }
 }
@@ -56,6 +66,18 @@ Arrays::Arrays(const Graph& graph, std::span<const View> given_inputs,
   if (!inputs.empty()) device = inputs[0].device;
   check_inputs(graph, inputs, device);
   if (!outs.empty()) check_outs(graph, outs, device);
+  if (outs.size() > 1) check_outs_are_apart(*this);
+}
+
+std::vector<Arrays::Extent> Arrays::by_address(int first) const {
+  std::vector<Extent> extents;
+  for (int k = first; k < count(); ++k) {
+    if ((*this)[k] == nullptr) continue;
+    extents.reserve(count() - first);
+    extents.push_back({range_of(*(*this)[k]), k});
+  }
+  std::ranges::sort(extents, {}, [](const Extent& x) { return std::pair(x.range.first, x.array); });
+  return extents;
 }
 
 }  // namespace lastbit

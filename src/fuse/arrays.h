@@ -2,8 +2,10 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "fuse/graph.h"
+#include "layout/overlap.h"
 
 namespace lastbit {
 
@@ -18,6 +20,13 @@ struct Arrays {
   const View* operator[](int k) const {
     return k < std::ssize(inputs) ? &inputs[k] : outs[k - inputs.size()];
   }
+
+  struct Extent {
+    AddressRange range;
+    int array;
+  };
+  // Of the arrays from number `first` on, by their least address.
+  std::vector<Extent> by_address(int first = 0) const;
 
   std::span<const View> inputs;
   std::span<const View* const> outs;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <map>
 
 #include "api/execute.h"
@@ -23,6 +24,16 @@ constexpr int kHoistedCost = 12;
 constexpr double kHoistedSavings = 30'000;
 constexpr int kHoistedValues = 32;
 
+// At most, but for hoisted values.
+i64 count_leaves(const Graph& graph) {
+  i64 count = 0;
+  for (NodeId id = 0; id < graph.nodes.size(); ++id) {
+    constexpr std::array kReads = {Kind::load, Kind::index, Kind::view, Kind::embed, Kind::sum};
+    if (!graph.details[id].is_place) count += std::ranges::count(kReads, graph.nodes[id].kind);
+  }
+  return count;
+}
+
 class Lowering {
  public:
   Lowering(const Graph& graph, const Arrays& arrays, Dataflow::Options options, Dataflow& flow)
@@ -32,7 +43,8 @@ class Lowering {
         flow_(flow),
         epochs_(flow),
         known_(graph.nodes.size()),
-        lowered_(graph.nodes.size()) {
+        lowered_(graph.nodes.size()),
+        has_many_leaves_(count_leaves(graph) > most_operands(flow.device) * 2 / 3) {
     flow.nodes.reserve(graph.nodes.size());
     facts_.reserve(graph.nodes.size());
     flow.leaves.reserve(arrays.inputs.size() + 2);
@@ -118,6 +130,7 @@ class Lowering {
 
   // Its shape may be smaller than in the Graph, since broadcasts are gone.
   NodeId elementwise(Node node) {
+    if (has_many_leaves_) limit_leaves(node);
     Facts facts{.shape = 0, .cost = cost_of(node)};
     for (const NodeId argument : node.arguments()) {
       facts.shape = flow_.shapes.broadcast(facts.shape, facts_[argument].shape).value_or(0);
@@ -129,6 +142,27 @@ class Lowering {
         facts.exemplar = given.exemplar;
     }
     return merged(node, facts);
+  }
+
+  // The sorted leaves that a node's arguments are computed from.
+  std::vector<NodeId> leaves_under(const Node& node) const {
+    std::vector<NodeId> all;
+    for (const NodeId argument : node.arguments()) {
+      std::vector<NodeId> both;
+      std::ranges::set_union(all, leaves_of_[argument], std::back_inserter(both));
+      all = std::move(both);
+    }
+    return all;
+  }
+
+  // Stores arguments in memory until the node needs at most a third of a pass's operands, so that
+  // many tasks fit in each pass.
+  void limit_leaves(Node& node) {
+    const auto count = [&](NodeId id) { return leaves_of_[id].size(); };
+    while (std::ssize(leaves_under(node)) > most_operands(flow_.device) / 3) {
+      NodeId& widest = *std::ranges::max_element(std::span(node.args).first(node.arity), {}, count);
+      widest = in_memory(widest);
+    }
   }
 
   // A function that is called twice, say for its value and its derivative, repeats its numbers.
@@ -153,7 +187,10 @@ class Lowering {
   NodeId append(const Node& node, const Facts& facts) {
     flow_.nodes.push_back(node);
     facts_.push_back(facts);
-    return static_cast<NodeId>(facts_.size() - 1);
+    const auto id = static_cast<NodeId>(facts_.size() - 1);
+    if (has_many_leaves_)
+      leaves_of_.push_back(is_leaf(node) ? std::vector{id} : leaves_under(node));
+    return id;
   }
 
   NodeId cast(NodeId value, DType dtype) {
@@ -308,6 +345,8 @@ class Lowering {
   std::map<std::pair<DType, u64>, NodeId> first_with_value_;  // of the numbers
   std::vector<NodeId> lowered_;
   std::vector<Facts> facts_;
+  bool has_many_leaves_;
+  std::vector<std::vector<NodeId>> leaves_of_;  // by node, if it has
   int hoisted_values_ = 0;
 };
 

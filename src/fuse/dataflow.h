@@ -10,6 +10,14 @@
 
 namespace lastbit {
 
+inline bool is_leaf(const Node& node) {
+  return node.kind == Kind::input || node.kind == Kind::index;
+}
+
+// The most arrays that one pass reads and writes. NVRTC's time grows with their square, to 40 s at
+// 1,000; on the CPU their buffers crowd the cache.
+inline int most_operands(Device device) { return device.is_cpu() ? 768 : 192; }
+
 struct Dataflow {
   static constexpr int kNone = -1;
 

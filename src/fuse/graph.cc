@@ -10,7 +10,7 @@ namespace lastbit {
 namespace {
 
 // Each order of derivative multiplies the nodes, so nesting needs a limit of its own.
-constexpr std::size_t kMostNodes = 1 << 18;
+constexpr std::size_t kMostNodes = 1 << 20;
 
 }  // namespace
 

@@ -5,11 +5,11 @@
 #include <cstring>
 #include <limits>
 #include <string>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 
 #include "api/cache.h"
-#include "layout/overlap.h"
 
 namespace lastbit {
 namespace {
@@ -67,22 +67,31 @@ class Key {
 
   void add_arrays(const Arrays& arrays) {
     constexpr i64 kEnd = -1;
-    std::array<AddressRange, std::size_t{3} * kMaxArrays> ranges;  // NOLINT(*-member-init)
     add(arrays.device.gpu);
     for (int k = 0; k < arrays.count(); ++k) {
       if (const View* const view = arrays[k]) {
         add(2 * static_cast<i64>(view->dtype) + (view->writable ? 1 : 0));
         add(view->shape);
         add(view->strides);
-        ranges[k] = range_of(*view);
-        for (int other = 0; other < k; ++other) {
-          if (arrays[other] == nullptr || !ranges[k].meets(ranges[other])) continue;
-          add(other);
-          add(ranges[k].first - ranges[other].first);
-        }
       }
       add(kEnd);
     }
+    if (arrays.count() > 1) add_distances(arrays.by_address());
+  }
+
+  // For each array whose range meets an earlier one's, the distance from the array just before it.
+  // They go in the order of the arrays' numbers, since that of unrelated addresses varies.
+  void add_distances(const std::vector<Arrays::Extent>& extents) {
+    std::vector<std::array<i64, 3>> distances;
+    i64 reach = std::numeric_limits<i64>::min();
+    for (std::size_t k = 1; k < extents.size(); ++k) {
+      const auto& [before, own] = std::tie(extents[k - 1], extents[k]);
+      reach = std::max(reach, before.range.last);
+      if (own.range.first <= reach)
+        distances.push_back({own.array, before.array, own.range.first - before.range.first});
+    }
+    std::ranges::sort(distances);
+    add_all(distances);
   }
 
   std::vector<i64> words_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <iterator>
 #include <tuple>
 #include <utility>
 
@@ -10,8 +11,6 @@ namespace {
 
 using Task = Dataflow::Task;
 constexpr int kNone = Dataflow::kNone;
-
-bool is_leaf(const Node& node) { return node.kind == Kind::input || node.kind == Kind::index; }
 
 // Each task as late as its readers allow, counting down from level 0, so that results meet in the
 // last pass.
@@ -66,8 +65,15 @@ std::vector<int> earliest_levels(const Dataflow& flow, const std::vector<int>& l
   return of_node;
 }
 
-// Sums found the passes. Other tasks join them, or found their own; a result also joins an earlier
-// sum, whose terms it would otherwise compute again.
+void add_task(FusedPass& pass, const Task& task) {
+  if (pass.tasks.empty()) std::tie(pass.has_sum, pass.summed) = std::tie(task.is_sum, task.summed);
+  pass.tasks.push_back(&task);
+  pass.writes_callers_memory |= task.target.local == kNone;
+}
+
+// Each sum starts a pass, or joins one like it. Other tasks join a pass of their shape, or start a
+// new one; a result also joins an earlier sum, whose terms it would otherwise compute again. So a
+// pass's sums come first among its tasks.
 std::vector<FusedPass> group(const Dataflow& flow) {
   const std::vector<int> levels = latest_levels(flow);
   const bool has_sums = std::ranges::any_of(flow.tasks, &Task::is_sum);
@@ -87,20 +93,41 @@ std::vector<FusedPass> group(const Dataflow& flow) {
       });
       if (pass == passes.end()) {
         pass = passes.emplace(pass);
-        std::tie(pass->shape, pass->level, pass->has_sum, pass->summed) =
-            std::tuple(&shape, levels[k], sums, task.summed);
+        std::tie(pass->shape, pass->level) = std::pair(&shape, levels[k]);
       }
-      pass->tasks.push_back(&task);
-      pass->writes_callers_memory |= !is_local;
+      add_task(*pass, task);
     }
   }
-  // Within a level the caller's memory is written last, when the others have read it.
-  if (passes.size() > 1) {
-    std::ranges::stable_sort(passes, {}, [](const FusedPass& pass) {
-      return std::pair(pass.level, pass.writes_callers_memory);
-    });
-  }
   return passes;
+}
+
+// Cuts each pass into runs of tasks that have no more operands than the device takes.
+std::vector<FusedPass> split(const Dataflow& flow, const std::vector<FusedPass>& whole) {
+  std::vector<FusedPass> parts;
+  std::vector<std::size_t> seen_by(flow.nodes.size());  // the last part, counted from 1
+  const auto new_operands = [&](const Task& task) {
+    int count = 1;
+    for (std::vector<NodeId> stack = {task.value}; !stack.empty();) {
+      const NodeId id = stack.back();
+      stack.pop_back();
+      if (std::exchange(seen_by[id], parts.size()) == parts.size()) continue;
+      count += is_leaf(flow.nodes[id]) ? 1 : 0;
+      std::ranges::copy(flow.nodes[id].arguments(), std::back_inserter(stack));
+    }
+    return count;
+  };
+  for (const FusedPass& pass : whole) {
+    int operands = 0;
+    for (const Task* task : pass.tasks) {
+      if (operands == 0 || (operands += new_operands(*task)) > most_operands(flow.device)) {
+        FusedPass& part = parts.emplace_back();
+        std::tie(part.shape, part.level) = std::tie(pass.shape, pass.level);
+        operands = new_operands(*task);
+      }
+      add_task(parts.back(), *task);
+    }
+  }
+  return parts;
 }
 
 // `renamed` is all kUnused before and after.
@@ -138,6 +165,14 @@ void extract_program(const Dataflow& flow, std::vector<NodeId>& renamed, FusedPa
 
 std::vector<FusedPass> plan_passes(const Dataflow& flow) {
   std::vector<FusedPass> passes = group(flow);
+  if (std::ssize(flow.leaves) + std::ssize(flow.tasks) > most_operands(flow.device))
+    passes = split(flow, passes);
+  // Within a level the caller's memory is written last, when the others have read it.
+  if (passes.size() > 1) {
+    std::ranges::stable_sort(passes, {}, [](const FusedPass& pass) {
+      return std::pair(pass.level, pass.writes_callers_memory);
+    });
+  }
   std::vector<NodeId> renamed(flow.nodes.size(), kUnused);
   for (FusedPass& pass : passes) extract_program(flow, renamed, pass);
   return passes;

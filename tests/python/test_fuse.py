@@ -419,8 +419,8 @@ def test_limits():
         lb.fuse(chain)(np.zeros(2), 10**9)
     total = lb.fuse(lambda *arrays: sum(arrays))
     assert total(*np.ones((63, 2))).tolist() == [63, 63]
-    with pytest.raises(ValueError, match="64"):
-        total(*np.ones((65, 2)))
+    with pytest.raises(ValueError, match="4096"):
+        lb.fuse(lambda *arrays: arrays[0] + 1)(*np.ones((4097, 2)))
 
 
 def test_printing():
