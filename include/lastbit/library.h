@@ -15,13 +15,19 @@ struct Promotion {
   bool integers_widen_floats = false;    // NumPy: exp(int8) and int32 + float32 are float64
   bool scalars_are_weak = false;         // PyTorch: a 0-d array only raises the kind of others
   bool caps_at_32_bits = false;          // JAX without x64: uint32 with int32 gives int32
+  bool sums_are_signed = false;          // PyTorch: a sum of unsigned integers is int64
+  bool checks_exponents = false;  // NumPy: negative integer exponents are refused in arrays too
+  DType power_of_bools = DType::int32;  // and their square
 
   friend constexpr bool operator==(Promotion, Promotion) = default;
 };
 
 inline constexpr Promotion kNumPyPromotion{.default_float = DType::float64,
-                                           .integers_widen_floats = true};
-inline constexpr Promotion kTorchPromotion{.scalars_are_weak = true};
+                                           .integers_widen_floats = true,
+                                           .checks_exponents = true,
+                                           .power_of_bools = DType::int8};
+inline constexpr Promotion kTorchPromotion{
+    .scalars_are_weak = true, .sums_are_signed = true, .power_of_bools = DType::int64};
 
 // Lives for one call. Only the calling thread uses it, and within `compute` only to `poll`.
 class Library {

@@ -11,6 +11,7 @@ inline constexpr int kMaxArguments = 4;
 enum class Rule : u8 {
   real,        // floats; integers become floats
   arithmetic,  // floats, or integers that wrap
+  power,       // like arithmetic, but bools become integers: pow
   order,       // like arithmetic, but a number is rounded to the array's own dtype
   step,        // floats, in the promoted dtype itself: nextafter
   dimension,   // a float, and a whole number of at least 1: mvlgamma

@@ -39,6 +39,7 @@ class Promotion:
         scalars_are_weak: bool = False,
         caps_at_32_bits: bool = False,
     ) -> None: ...
+    def with_default_float(self, dtype: Any) -> Promotion: ...
 
 NUMPY_PROMOTION: Promotion
 TORCH_PROMOTION: Promotion

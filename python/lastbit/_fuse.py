@@ -94,7 +94,7 @@ def sum(
     *,
     out: Any = None,
 ) -> Any:
-    """The sum over `axis`, in a float dtype of x or else int64.
+    """The sum over `axis`, in a float dtype of x or else the integer that its library gives.
 
     It joins the pass that computes x. Its bits depend on the values, shape and axes alone. The
     error is under (log₂ n + 8) · u · Σ|x| before the last rounding, u being the unit roundoff of

@@ -214,19 +214,10 @@ def _addcdiv(x: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Any:
 
 @_own("pow", "power")
 def _pow(x: Any, y: Any) -> Any:
-    """As in NumPy and PyTorch, 2 squares, 0.5 is the square root, and integers stay integers."""
-    if type(y) is int and y == 2:
-        return lb.square(x)
-    if type(y) is float and y in (2, 0.5) and _is_float(x):
+    """As in NumPy and PyTorch, a float to the power 2 is its square, and to 0.5 its root."""
+    if type(y) in (int, float) and y in (2, 0.5) and _is_float(x):
         return lb.square(x) if y == 2 else lb.sqrt(x)
-    if _is_float(x) or _is_float(y):
-        return _operation("pow")(x, y)
-    if type(y) is not int or y < 0:
-        _refuse("pow of integers, unless the exponent is a Python int of at least 0")
-    result = lb.add(lb.mul(x, 0), 1)
-    for bit in f"{y:b}":
-        result = lb.mul(lb.square(result), x) if bit == "1" else lb.square(result)
-    return result
+    return lb.pow(x, y)
 
 
 def _on_bools(name: str, logical: Function, *operands: Any) -> Any:

@@ -37,7 +37,11 @@ void bind_promotion(nb::module_& module) {
           },
           "default_float"_a = "float32", "default_integer"_a = "int64",
           "integers_widen_floats"_a = false, "scalars_are_weak"_a = false,
-          "caps_at_32_bits"_a = false);
+          "caps_at_32_bits"_a = false)
+      .def("with_default_float", [](Promotion rules, nb::handle dtype) {
+        rules.default_float = to_dtype(dtype, {"Promotion", "default_float"});
+        return rules;
+      });
   module.attr("NUMPY_PROMOTION") = nb::cast(Promotion(kNumPyPromotion));
   module.attr("TORCH_PROMOTION") = nb::cast(Promotion(kTorchPromotion));
 }

@@ -1,11 +1,15 @@
 #include "lastbit/call.h"
 
+#include <algorithm>
 #include <array>
+#include <concepts>
+#include <cstring>
 
 #include "api/execute.h"
 #include "api/single.h"
 #include "cpu/float_mode.h"
 #include "layout/overlap.h"
+#include "layout/plan.h"
 #include "layout/shape.h"
 #include "program/builder.h"
 #include "refuse.h"
@@ -75,6 +79,34 @@ class Operands {
   View fresh_;
 };
 
+// Among the elements along the axes from `axis` on.
+template <class T>
+bool has_negative(const View& view, void* first, int axis) {
+  T signs = 0;
+  const i64 count = axis < view.rank() ? view.shape[axis] : 1;
+  const i64 stride = axis < view.rank() ? view.strides[axis] : 0;
+  for (i64 k = 0; k < (stride == 0 ? std::min<i64>(count, 1) : count); ++k) {
+    T value = 0;
+    if (axis + 1 >= view.rank()) {
+      std::memcpy(&value, advanced(first, k * stride), sizeof value);
+    } else if (has_negative<T>(view, advanced(first, k * stride), axis + 1)) {
+      return true;
+    }
+    signs |= value;
+  }
+  return signs < 0;
+}
+
+// Only on the CPU: a GPU would have to be waited for.
+void check_exponents(const View& y) {
+  visit(y.dtype, [&]<class T>(T) {
+    if constexpr (std::signed_integral<T>) {
+      if (y.device.is_cpu() && y.size() != 0 && has_negative<T>(y, y.data, 0))
+        refuse_negative_power();
+    }
+  });
+}
+
 void convert(std::string_view function, const Operand& x, const View* out, DType dtype, Order order,
              Library& library) {
   const cpu::DefaultFloatMode mode;
@@ -132,6 +164,10 @@ void call(Op op, std::span<const Operand> arguments, const View* out, Library& l
     } else {
       operands.add(row.arguments[k], arguments[k].view);
     }
+  }
+  if (row.rule == Rule::power && library.promotion.checks_exponents &&
+      !is_float(signature.common) && !arguments[1].number) {
+    check_exponents(arguments[1].view);
   }
   const Single& single = key.find([&](Builder& builder) {
     u32 slot = 0;

@@ -1,5 +1,6 @@
 #include "api/sums.h"
 
+#include <algorithm>
 #include <array>
 
 #include "api/execute.h"
@@ -10,6 +11,12 @@
 
 namespace lastbit {
 namespace {
+
+DType dtype_of_sum(DType terms, const Promotion& rules) {
+  if (is_float(terms)) return terms;
+  return integer_dtype(std::max(size_of(terms), size_of(rules.default_integer)),
+                       !is_unsigned(terms) || rules.sums_are_signed);
+}
 
 // `totals` is row-major.
 void add_up(const View& x, const SumRule& rule, const View& totals, Library& library) {
@@ -45,9 +52,9 @@ void add_up(const View& x, const SumRule& rule, const View& totals, Library& lib
 }  // namespace
 
 SumRule::SumRule(const Dims& terms, DType dtype, const std::optional<Dims>& given_axes,
-                 bool keepdims, std::optional<DType> wanted)
+                 bool keepdims, std::optional<DType> wanted, const Promotion& rules)
     : axes(given_axes ? 0 : ~u64{0}),
-      result(wanted.value_or(is_float(dtype) ? dtype : DType::int64)),
+      result(wanted.value_or(dtype_of_sum(dtype, rules))),
       total(is_float(result) ? widened(result) : DType::int64) {
   for (const i64 axis : given_axes.value_or(Dims())) checked_axis("sum", axis, terms.size(), axes);
   for (int k = 0; k < terms.size(); ++k) {
@@ -66,7 +73,8 @@ NodeId SumRule::add_terms(Builder& builder, const Value& x) const {
 void sum(const View& x, const SumOptions& options, Library& library) {
   const cpu::DefaultFloatMode mode;
   check_view("sum", "x", x, x.device);
-  const SumRule rule(x.shape, x.dtype, options.axes, options.keepdims, options.dtype);
+  const SumRule rule(x.shape, x.dtype, options.axes, options.keepdims, options.dtype,
+                     library.promotion);
   View result;
   result.shape = rule.shape;
   allocate_result(result, rule.result, x.device, {}, library);

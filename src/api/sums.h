@@ -10,7 +10,7 @@ namespace lastbit {
 
 struct SumRule {
   SumRule(const Dims& terms, DType dtype, const std::optional<Dims>& given_axes, bool keepdims,
-          std::optional<DType> wanted);
+          std::optional<DType> wanted, const Promotion& rules);
 
   // The values of x as they are added.
   NodeId add_terms(Builder& builder, const Value& x) const;

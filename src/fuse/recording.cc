@@ -121,7 +121,7 @@ Expr Recording::sum(Expr x, const std::optional<Dims>& axes, bool keepdims,
                     std::optional<DType> dtype) {
   Graph& graph = open(x);
   graph.count_operation();
-  const SumRule rule(graph.dims(x.node), x.dtype, axes, keepdims, dtype);
+  const SumRule rule(graph.dims(x.node), x.dtype, axes, keepdims, dtype, graph.promotion);
   const NodeId terms =
       graph.settle(rule.add_terms(graph, {x.dtype, x.strength, graph.read(x.node)}));
   const NodeId total = graph.sum(terms, rule.axes, rule.shape, keepdims);

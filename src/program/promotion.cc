@@ -167,6 +167,15 @@ Signature resolve(const Operation& row, std::span<const Value> arguments, Promot
       if (signature.common == DType::boolean && (row.op == Op::sub || row.op == Op::neg)) {
         refuse<TypeError>(row.name, "x is bool; use logical_xor or logical_not");
       }
+      if (signature.common == DType::boolean && row.op == Op::square)
+        signature.common = rules.power_of_bools;
+      break;
+    case Rule::power:
+      if (signature.common == DType::boolean) signature.common = rules.power_of_bools;
+      if (!is_float(signature.common) && values[1].number != nullptr &&
+          is_negative(*values[1].number)) {
+        refuse_negative_power();
+      }
       break;
     case Rule::compare:
       if (std::ranges::none_of(values, is_float_array))
@@ -216,6 +225,11 @@ Encoded encode(const Number& number, const Operation& row, const Signature& sign
     return encode(is_negative(number) ? Number(least) : Number(most), dtype, row.name, {});
   }
   return encode(number, dtype, row.name, row.arguments[k]);
+}
+
+void refuse_negative_power() {
+  refuse<ValueError>("pow",
+                     "integers to negative integer powers are not allowed; make x or y a float");
 }
 
 void check_store(std::string_view function, std::string_view argument, DType from, DType to) {

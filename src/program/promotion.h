@@ -58,6 +58,8 @@ Encoded encode(const Number& number, const Operation& row, const Signature& sign
 Encoded encode(const Number& number, DType dtype, std::string_view function,
                std::string_view argument);
 
+[[noreturn]] void refuse_negative_power();
+
 // Refuses to store a result in a dtype of a lower kind: bool, then integer, then float.
 void check_store(std::string_view function, std::string_view argument, DType from, DType to);
 

@@ -16,7 +16,7 @@ def test_every_real_function_compiles_in_a_kernel(tmp_path):
     for family in sorted((ROOT / "src/program/operations").glob("*.toml")):
         includes.append(f'#include "lastbit/math/{family.stem}.h"')
         for name, row in tomllib.loads(family.read_text()).items():
-            if row.get("rule", "real") == "real" and not row.get("internal"):
+            if row.get("rule", "real") in ("real", "power") and not row.get("internal"):
                 calls.append(f"{name}({', '.join('x' for _ in row.get('arguments', 'x'))})")
     assert len(calls) > 40
     source = tmp_path / "all.cu"

@@ -126,7 +126,6 @@ REFUSED_IN_NUMPY = {
     "decimals": lambda x: np.round(x, 2),
     "bitwise_and": lambda x: x.astype(int) & 1,
     "reciprocal": lambda x: np.reciprocal(x.astype(int)),
-    "pow": lambda x: x.astype(int) ** -1,
     "indexing": lambda x: x[x > 0],
     "Python number": float,
     "contiguous": lb.contiguous,

@@ -52,7 +52,8 @@ def test_terms_are_read_before_the_same_pass_overwrites_them(device):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_dtypes(dtype, device):
     x = device.put(np.ones((2, 256), dtype))
-    assert_same(device.get(lb.sum(x, -1)), np.full(2, 256, dtype if is_float(dtype) else "int64"))
+    integer = "uint64" if dtype.kind == "u" and not device.is_torch else "int64"
+    assert_same(device.get(lb.sum(x, -1)), np.full(2, 256, dtype if is_float(dtype) else integer))
     assert_same(device.get(lb.sum(x, keepdims=True, dtype="float64")), [[512.0]])
 
 

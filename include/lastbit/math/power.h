@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lastbit/math/exp_core.h"
+#include "lastbit/math/integer_power.h"
 #include "lastbit/math/log.h"
 #include "lastbit/math/tables/power.h"
 
@@ -53,6 +54,13 @@ LASTBIT_FN F pow(F x, F y) {
   const Mask<F> odd = whole & (floor(y * 0.5F) != y * 0.5F);
   const Mask<F> no_root = (!whole) & (x < 0) & (x > -infinity<F>());
   return select(no_root, not_a_number<F>(), select(odd, mul_sign(magnitude, x), magnitude));
+}
+
+template <class T>
+  requires(!lanes::kIsFloat<T>)
+LASTBIT_FN lanes::Scalar<T> pow(lanes::Scalar<T> x, lanes::Scalar<T> y) {
+  integer_powers<1>(&x.v, &y.v, &x.v);
+  return x;
 }
 
 // Up to here, 1 / x is a normal number with room to spare.

@@ -70,7 +70,7 @@ class Tensors(Adapter):
 
     @property
     def promotion(self) -> _core.Promotion:  # type: ignore[override]
-        return _core.Promotion(torch.get_default_dtype(), scalars_are_weak=True)
+        return _core.TORCH_PROMOTION.with_default_float(torch.get_default_dtype())
 
     def dtype(self, name: str) -> Any:
         return _DTYPES[name]

@@ -9,7 +9,7 @@ import json
 from typing import Any, NoReturn
 
 from lastbit import _adapters, _core, _functions, _spellings
-from lastbit.torch import _steps, _tape
+from lastbit.torch import _retired, _steps, _tape
 from lastbit.torch._steps import Steps
 
 VERSION = 1
@@ -23,6 +23,7 @@ _HOMES = {
     "attribute": "transpose",
     "method": "method",
     "torch": "function",
+    "retired": "retired",
 }
 _PREFIXES = {home: prefix for prefix, home in _HOMES.items()}
 _DRAWS = ("uniform_like", "normal_like", "bernoulli", "bernoulli_like", "bernoulli_")
@@ -141,6 +142,7 @@ def _decode_name(stored: str) -> tuple[str, str]:
         "step": name in _tape.CORE_STEPS,
         "operator": name in _tape.OPERATORS,
         "attribute": name == "T",
+        "retired": name in _retired.CALLS,
     }.get(prefix, prefix in _HOMES and _spellings.is_known(name))
     if not is_known:
         _refuse(f"this lastbit has no call {stored}; a newer version may have written it")
@@ -182,6 +184,10 @@ def _upgrade(old: Any) -> Json:
 
 def _upgrade_steps(old: Any) -> Json:
     match old:
+        case {"kind": "Single", "name": "pow", "has_out": has_out}:
+            out, results = ([["out", ["input", 2]]], []) if has_out else ([], [["entry", 0]])
+            call = _upgrade_call(["lastbit", "pow", [["input", 0], ["input", 1]], out])
+            return {"kind": "calls", "name": "pow", "calls": [call], "results": results}
         case {"kind": "Single", "name": name, "has_out": has_out}:
             return {"kind": "call", "function": name, "out": has_out}
         case {"name": name, "recording": {"data": str(data), "elementwise": flag}}:
@@ -209,7 +215,8 @@ def _upgrade_call(entry: Any) -> list[Any]:
     renamed = {"core": "step", "transpose": "attribute", "function": "torch"}
     match entry:
         case [str(home), str(name), args, list(pairs)] if all(map(_is_keyword, pairs)):
-            return [f"{renamed.get(home, home)}.{name}", args, dict(pairs)]
+            stored = f"{renamed.get(home, home)}.{name}"
+            return ["retired.float_pow" if stored == "lastbit.pow" else stored, args, dict(pairs)]
     _malformed("call", entry)
 
 

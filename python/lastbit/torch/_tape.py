@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from lastbit import _core, _functions, _random, _spellings
+from lastbit.torch import _retired
 from lastbit.torch._steps import Steps
 
 CORE_STEPS = ("sum", "stop_gradient", "assign", "watch", "vjp", "jvp", "derivative")
@@ -65,6 +66,8 @@ def _call(home: str, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
             return getattr(_functions, name)(*args, **kwargs)
         case "core" if name in CORE_STEPS:
             return getattr(_core, name)(*args)
+        case "retired":
+            return _retired.CALLS[name](*args, **kwargs)
         case "random":
             return _random.draw(name, *args)
         case "operator" if name in OPERATORS:

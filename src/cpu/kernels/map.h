@@ -8,11 +8,21 @@
 #include "cpu/kernels/batches.h"
 #include "cpu/kernels/loops.h"
 #include "cpu/kernels/strips.h"
+#include "lastbit/math/integer_power.h"
 
 namespace lastbit::cpu::LASTBIT_TARGET {
 
 template <class T, std::size_t>
 using Repeated = T;
+
+// A group at a time, since the number of turns depends on the values.
+template <class T>
+[[gnu::flatten]] void each_power(char* out, const Stream* in, i64 count) {
+  Reader<T> x(in[0]);
+  Reader<T> y(in[1]);
+  for (i64 k = 0; k < count; k += kGroup)
+    math::integer_powers<kGroup>(x.take(kGroup), y.take(kGroup), reinterpret_cast<T*>(out) + k);
+}
 
 template <class Fn, Rule kRule, int kCost, int kRegisters, class T, std::size_t... k>
 constexpr Kernel kernel_of(std::index_sequence<k...> /*arguments*/) {
@@ -30,6 +40,8 @@ constexpr Kernel kernel_of(std::index_sequence<k...> /*arguments*/) {
                        : kRule == Rule::compare ? kIsInteger || kIsFloat
                                                 : kRule == Rule::predicate && kIsFloat) {
     return each_value<Fn, bool, Repeated<T, k>...>;
+  } else if constexpr (kIsInteger && kRule == Rule::power) {
+    return each_power<T>;
   } else if constexpr ((kIsInteger && kTakesIntegers) || (kIsHalf && Fn::kOnBits)) {
     return each_value<Fn, T, Repeated<T, k>...>;
   } else if constexpr (kIsFloat && Fn::kBatched) {
