@@ -114,6 +114,9 @@ class Recording {
   // For when the first array, and so the library, turns up after recording began.
   void set_promotion(Promotion promotion);
 
+  // So far, of the kMaxOperations that it may have.
+  int operation_count() const;
+
   // The next of the arrays that `run` will be given.
   Expr input(DType dtype, const Dims& shape, bool weak = false);
   // A float64 number that can be differentiated by. Other numbers are simply Terms.

@@ -83,7 +83,12 @@ class Recording:
     def deserialise(data: bytes, name: str = "fuse", elementwise: bool = False) -> Recording: ...
 
 def call_fused(
-    function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any], out: Any
+    function: Callable[..., Any],
+    name: str,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    out: Any,
+    strict: bool = False,
 ) -> Any:
     """Records the function and runs that, or joins the current recording if there is one."""
 
@@ -97,8 +102,35 @@ def record(
     """A new Recording and its inputs: the distinct arrays among the arguments, then captured ones.
 
     Its results are all that the function returns but None, flattened. An argument may be an
-    `_adapters.Placeholder`; `adapter` then says whose rules hold.
+    `_adapters.Placeholder`; `adapter` then says whose rules hold. No break is possible.
     """
+
+# Nests of tuples, lists, dicts, named tuples and dataclasses.
+def leaves_of(tree: Any) -> list[Any]: ...
+def with_leaves(tree: Any, leaves: Iterable[Any]) -> Any: ...
+def entries_of(tree: Any) -> dict[Any, Any] | None:
+    """By index, key or attribute. None for a leaf."""
+
+# Breaks: see python/native/breaks.h. `target` is the argument that a call writes to, if known.
+def can_break() -> bool: ...
+def hand_over(
+    why: str,
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    target: Any = None,
+    gives_stand_ins: bool = True,
+) -> Any:
+    """function(*args) on real arrays, or a TypeError that says `why` if no break is possible."""
+
+def spelled(
+    record: Callable[..., Any],
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    target: Any,
+    /,
+) -> Any:
+    """record(*args, **kwargs), or after a TypeError or ValueError, the function handed over."""
 
 # See python/native/xla.h.
 XLA_ON_CPU: object
@@ -120,6 +152,15 @@ def current_adapter() -> Adapter: ...
 def current_inputs() -> list[Any]: ...
 def shape_of(x: Any) -> tuple[int, ...]: ...
 def dtype_of(x: Any) -> str: ...
+def adapter_for(x: Any) -> Adapter: ...
+def type_of(x: Value) -> type | None:
+    """Of the array that it stands for. None under `record`."""
+
+def known_array(x: Any) -> Any:
+    """None while x is pending. Writes to it may not have run, so its values are not to be read."""
+
+def stand_in_for(array: Any) -> Any: ...
+def is_captured_key(x: Value) -> bool: ...
 def is_immutable(x: Any) -> bool:
     """Whether `x += y` makes a new x, as it does for a NumPy scalar."""
 
@@ -128,7 +169,8 @@ def slice(x: Any, indices: tuple[Any, ...]) -> Any: ...
 def subscript(x: Any, indices: tuple[Any, ...]) -> Any:
     """The same, but an element of a NumPy array is a copy."""
 
-def transpose(x: Any, axes: Iterable[int]) -> Any: ...
+def transpose(x: Any, axes: Iterable[int] | None) -> Any: ...
+def detach(x: Any) -> Any: ...
 def sum(x: Any, axes: Iterable[int] | None, keepdims: bool, dtype: Any) -> Any: ...
 def broadcast(x: Any, shape: Iterable[int]) -> Any: ...
 def index(shape: Iterable[int], strides: Iterable[int], offset: int) -> Any: ...

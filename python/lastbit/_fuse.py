@@ -5,7 +5,7 @@ import operator
 import pkgutil
 import types
 from collections.abc import Callable, Iterable
-from typing import Any, Self, SupportsIndex
+from typing import Any, Self, SupportsIndex, overload
 
 from lastbit import _adapters, _core, _functions, _stand_in
 
@@ -15,12 +15,13 @@ _core.set_stand_in_type(_stand_in.StandIn)
 class Fused:
     """A function that runs in one pass over memory: see `fuse`."""
 
-    def __init__(self, function: Callable[..., Any], name: str) -> None:
+    def __init__(self, function: Callable[..., Any], name: str, strict: bool = False) -> None:
         self.__wrapped__ = function
         self.__name__ = name
+        self.strict = strict
 
     def __call__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
-        return _core.call_fused(self.__wrapped__, self.__name__, args, kwargs, out)
+        return _core.call_fused(self.__wrapped__, self.__name__, args, kwargs, out, self.strict)
 
     def program(self, /, *args: Any, **kwargs: Any) -> str:
         """The Programs that a call with these arguments would run, as text."""
@@ -36,7 +37,9 @@ class Fused:
         if instance is None or not isinstance(self.__wrapped__, types.FunctionType):
             return self
         # torch.compile cannot trace the making of a bound method.
-        bound = type(self)(functools.partial(_as_method, self, instance), self.__name__)
+        bound = type(self)(
+            functools.partial(_as_method, self, instance), self.__name__, self.strict
+        )
         bound.__doc__ = self.__doc__
         return bound
 
@@ -50,8 +53,8 @@ class Fused:
             return name
         plain = self.__wrapped__
         if is_global and isinstance(plain, types.FunctionType) and plain.__qualname__ == name:
-            return Fused, (self._findable, self.__name__)
-        return Fused, (plain, self.__name__)
+            return Fused, (self._findable, self.__name__, self.strict)
+        return Fused, (plain, self.__name__, self.strict)
 
     @functools.cached_property
     def _findable(self) -> Callable[..., Any]:
@@ -73,15 +76,22 @@ def _as_method(fused: Fused, instance: Any, /, *args: Any, **kwargs: Any) -> Any
     return fused.__wrapped__(instance, *args, **kwargs)
 
 
-def fuse(function: Callable[..., Any]) -> Fused:
+@overload
+def fuse(function: Callable[..., Any], *, strict: bool = False) -> Fused: ...
+@overload
+def fuse(*, strict: bool = False) -> Callable[[Callable[..., Any]], Fused]: ...
+def fuse(function: Any = ..., *, strict: bool = False) -> Any:
     """Makes `function` run in one pass over memory, with no temporaries.
 
     At every call it runs on stand-ins for its arrays, so globals and attributes are never stale.
-    It may return a tuple and write to its arguments, and the result takes `out=`.
+    It may return a tuple and write to its arguments, and the result takes `out=`. A step that
+    lastbit lacks is left to the array's library, which ends the pass; `strict` refuses it instead.
     """
+    if function is ...:
+        return functools.partial(fuse, strict=strict)
     if not callable(function):
         raise TypeError(f"fuse: function must be callable, not {type(function).__name__}")
-    fused = Fused(function, getattr(function, "__name__", "fuse"))
+    fused = Fused(function, getattr(function, "__name__", "fuse"), strict)
     functools.update_wrapper(fused, function, updated=())
     return fused
 

@@ -1,9 +1,14 @@
-"""Gradients. Each is a fused function, whose backward pass recomputes from the inputs."""
+"""Gradients. Each is a fused function, whose backward pass recomputes from the inputs.
+
+An argument may be a nest of arrays, and then its gradient is a nest of the same form.
+"""
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from lastbit import _core
 from lastbit._fuse import Fused
@@ -55,39 +60,119 @@ def _differentiate(
     for place in places:
         if not -len(args) <= place < len(args):
             raise ValueError(f"{name}: argnums has {place}, but {len(args)} arguments were given")
-    arguments, watched = _watch(name, args, [place % len(args) for place in places])
-    value = f(*arguments, **kwargs)
+    arguments = _Nests(name, args)
+    chosen = [arguments.differentiable(place % len(args)) for place in places]
+    wanted = list(dict.fromkeys([k for leaves in chosen for k in leaves]))
+    value, watched = arguments.call(f, wanted, kwargs)
     if value is None or isinstance(value, (tuple, list, dict)):
         raise TypeError(f"{name}: f must return one array, not {type(value).__name__}")
     if name == "derivative":
         slopes = [_core.derivative(value, x) for x in watched]
     else:
         slopes = _core.vjp(name, (value,), (1.0,), watched)
-    result = tuple(slopes) if several else slopes[0]
+    nests = arguments.like(wanted, slopes)
+    result = tuple([nests[place] for place in places]) if several else nests[places[0]]
     return (value, result) if name == "value_and_grad" else result
 
 
-def _vjp(f: Function, args: tuple[Any, ...], cotangents: tuple[Any, ...]) -> tuple[Any, ...]:
-    places = [k for k, x in enumerate(args) if _is_float(x)]
-    arguments, watched = _watch("vjp", args, places)
-    outputs = _as_tuple(f(*arguments))
+def _vjp(f: Function, args: tuple[Any, ...], cotangents: Any) -> tuple[Any, ...]:
+    arguments = _Nests("vjp", args)
+    wanted = [k for k, x in enumerate(arguments.leaves) if _is_float(x)]
+    value, watched = arguments.call(f, wanted, {})
     if watched:
         _core.require_seeds("vjp", watched[0])
-    if len(cotangents) != len(outputs):
-        raise ValueError(f"vjp: {len(cotangents)} cotangents were given for {len(outputs)} outputs")
-    used = [k for k, cotangent in enumerate(cotangents) if cotangent is not None]
-    gradients = _core.vjp("vjp", [outputs[k] for k in used], [cotangents[k] for k in used], watched)
-    return tuple(map(dict(zip(places, gradients, strict=True)).get, range(len(args))))
+    outputs = _Nests("vjp", _as_tuple(value))
+    factors = outputs.matching(cotangents, "cotangents", "outputs")
+    used = [k for k, factor in enumerate(factors) if factor is not None]
+    values, weights = [outputs.leaves[k] for k in used], [factors[k] for k in used]
+    return tuple(arguments.like(wanted, _core.vjp("vjp", values, weights, watched)))
 
 
 def _jvp(f: Function, args: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
-    if len(tangents) != len(args):
-        raise ValueError(f"jvp: {len(tangents)} tangents were given for {len(args)} arguments")
-    places = [k for k, tangent in enumerate(tangents) if tangent is not None]
-    arguments, watched = _watch("jvp", args, places)
-    outputs = f(*arguments)
-    results = _core.jvp(_as_tuple(outputs), watched, [tangents[k] for k in places])
-    return outputs, tuple(results) if isinstance(outputs, (tuple, list)) else results[0]
+    arguments = _Nests("jvp", args)
+    factors = arguments.matching(tangents, "tangents", "arguments")
+    wanted = [k for k, factor in enumerate(factors) if factor is not None]
+    value, watched = arguments.call(f, wanted, {})
+    outputs = _Nests("jvp", _as_tuple(value))
+    used = [k for k, x in enumerate(outputs.leaves) if not isinstance(x, (str, type(None)))]
+    values, directions = [outputs.leaves[k] for k in used], [factors[k] for k in wanted]
+    results = outputs.like(used, _core.jvp(values, watched, directions))
+    return value, tuple(results) if isinstance(value, (tuple, list)) else results[0]
+
+
+class _Nests:
+    """Several values, each an array, a number or a nest of those, and all their leaves in a row."""
+
+    def __init__(self, name: str, values: Sequence[Any]) -> None:
+        self.name, self.values = name, values
+        self.are_nests = [_is_nest(value) for value in values]
+        self.leaves: list[Any] = []
+        self.starts = [0]
+        for value, is_nest in zip(values, self.are_nests, strict=True):
+            self.leaves += _core.leaves_of(value) if is_nest else [value]
+            self.starts.append(len(self.leaves))
+
+    def differentiable(self, place: int) -> list[int]:
+        """The leaves of that value. A nest may also hold counts, names and the like."""
+        span = range(self.starts[place], self.starts[place + 1])
+        return [k for k in span if not self.are_nests[place] or _is_float(self.leaves[k])]
+
+    def rebuilt(self, leaves: list[Any]) -> list[Any]:
+        return [
+            _core.with_leaves(value, leaves[self.starts[k] : self.starts[k + 1]])
+            if self.are_nests[k]
+            else leaves[self.starts[k]]
+            for k, value in enumerate(self.values)
+        ]
+
+    def like(self, places: list[int], entries: Sequence[Any]) -> list[Any]:
+        """The same nests with these entries at those leaves, and None at the others."""
+        leaves: list[Any] = [None] * len(self.leaves)
+        for k, entry in zip(places, entries, strict=True):
+            leaves[k] = entry
+        return self.rebuilt(leaves)
+
+    def matching(self, others: Sequence[Any], what: str, of: str) -> list[Any]:
+        """The leaves of nests like these, in which None may stand for a whole one."""
+        if len(others) != len(self.values):
+            count = len(self.values)
+            raise ValueError(f"{self.name}: {len(others)} {what} were given for {count} {of}")
+        leaves: list[Any] = []
+        for value, is_nest, other in zip(self.values, self.are_nests, others, strict=True):
+            leaves += _matched(self.name, value, other, what) if is_nest else [other]
+        return leaves
+
+    def call(self, f: Function, wanted: list[int], kwargs: dict[str, Any]) -> tuple[Any, list[Any]]:
+        """f's value on these arguments, and a stand-in to differentiate by for each wanted leaf."""
+        leaves, watched = _watch(self.name, self.leaves, wanted)
+        arguments = self.rebuilt(leaves)
+        value = f(*arguments, **kwargs)
+        for k, argument in enumerate(arguments):
+            if self.are_nests[k] and argument is not self.values[k]:
+                before = leaves[self.starts[k] : self.starts[k + 1]]
+                if list(map(id, _core.leaves_of(argument))) != list(map(id, before)):
+                    raise TypeError(f"{self.name}: f changes argument {k}, which it is taken by")
+        return value, watched
+
+
+def _is_nest(x: Any) -> bool:
+    """A list of numbers is not: it counts as one array."""
+    if isinstance(x, (tuple, list)):
+        return any(_is_nest(entry) or _is_array(entry) for entry in x)
+    return isinstance(x, dict) or (not _is_array(x) and hasattr(x, "__dataclass_fields__"))
+
+
+def _matched(name: str, nest: Any, other: Any, what: str) -> list[Any]:
+    """The entries of `other` in the order of the nest's leaves. A dict's go by key."""
+    leaves = _core.leaves_of(nest)
+    if other is None:
+        return [None] * len(leaves)
+    if len(leaves) == 1 and leaves[0] is nest:
+        return [other]
+    entries, others = _core.entries_of(nest), _core.entries_of(other)
+    if others is None or entries is None or entries.keys() != others.keys():
+        raise ValueError(f"{name}: the {what} are not nested like the values that they belong to")
+    return [x for key, entry in entries.items() for x in _matched(name, entry, others[key], what)]
 
 
 def _watch(name: str, args: Iterable[Any], places: list[int]) -> tuple[list[Any], list[Any]]:
@@ -95,15 +180,13 @@ def _watch(name: str, args: Iterable[Any], places: list[int]) -> tuple[list[Any]
     arguments = list(args)
     watched = {}
     for place in places:
-        if isinstance(arguments[place], tuple) and any(map(_is_stand_in, arguments[place])):
-            raise TypeError(f"{name}: argument {place} is a tuple of arrays; pass them one by one")
         if place not in watched:
             arguments[place], watched[place] = _core.watch(name, arguments[place])
     return arguments, [watched[place] for place in places]
 
 
-def _is_stand_in(x: Any) -> bool:
-    return isinstance(x, _core.Value)
+def _is_array(x: Any) -> bool:
+    return isinstance(x, _core.Value) or (hasattr(x, "shape") and not isinstance(x, np.generic))
 
 
 def _is_float(x: Any) -> bool:

@@ -86,6 +86,7 @@ def _record(
 ) -> Any:
     is_fresh = seed is None
     if is_fresh:
+        _core.dtype_of(x)  # which brings in its library
         seed = _core.current_adapter().fresh_seed(_core.current_inputs())
     values = _core.draw(name, x, p, seed, is_fresh, sequence, offset, dtype, strides)
     return _core.assign(name, x, values) if name == "bernoulli_" else values

@@ -1,7 +1,7 @@
 """NumPy's, SciPy's and PyTorch's calls on stand-ins, as lastbit's.
 
 A name is looked up among the operations and their aliases, unless this module gives it a meaning
-of its own. An argument that nothing here knows is refused.
+of its own. What nothing here knows is a TypeError, and so is left to its library.
 """
 
 import functools
@@ -32,6 +32,8 @@ _KEYWORDS = {
 }
 # PyTorch's `input` and `other` go by position, since these name their arguments differently.
 _NAMED_OTHERWISE = ("atan2", "arctan2", "logaddexp")
+# In its array API mode, SciPy's public names are wrappers of the ufuncs.
+_UFUNC_HOMES = ("numpy", "numpy._core.umath", "scipy.special", "scipy.special._ufuncs")
 _TORCH_CASTS = {"half": "float16", "float": "float32", "double": "float64", "bfloat16": "bfloat16"}
 _TORCH_CASTS |= {"bool": "bool", "byte": "uint8", "int": "int32", "long": "int64"}
 _TORCH_NAMES = {"truediv": "div", "rdiv": "rtruediv"}
@@ -55,16 +57,9 @@ def is_known(method_name: str) -> bool:
     return name in _OWN or name in _OPERATIONS or method_name in _OPERATIONS
 
 
-def _writable(name: str, target: Any) -> Any:
-    if not isinstance(target, _core.Value):
-        # Its library would go on to read the old values, since nothing has run yet.
-        raise TypeError(f"fuse: {name} writes to a captured array; pass that as an argument")
-    return target
-
-
 def store(name: str, target: Any, value: Any) -> Any:
     """Writes a result, as `out=` does."""
-    return _core.assign(name, _writable(name, target), value)
+    return _core.assign(name, target, value)
 
 
 def _call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -91,12 +86,12 @@ def method(name: str, x: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _overwrite(name: str, x: Any, value: Any, non_blocking: bool = False) -> Any:
-    return lb.copy(value, out=_writable(name, x))
+    return lb.copy(value, out=x)
 
 
-def ufunc(function: Any, how: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def ufunc(function: Any, how: str, /, *args: Any, **kwargs: Any) -> Any:
     name = function.__name__
-    homes = map(sys.modules.get, ("numpy", "numpy._core.umath", "scipy.special"))
+    homes = map(sys.modules.get, _UFUNC_HOMES)
     if not any(getattr(home, name, None) is function for home in homes):
         _refuse(name)
     if name == "add" and how == "reduce":
@@ -114,7 +109,7 @@ def _single_out(kwargs: dict[str, Any]) -> dict[str, Any]:
     return kwargs | {"out": kwargs["out"][0]} if "out" in kwargs else kwargs
 
 
-def numpy_function(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def numpy_function(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     name = function.__name__
     if name in ("shape", "ndim", "size") and len(args) == 1 and not kwargs:
         return getattr(args[0], name)
@@ -144,7 +139,7 @@ def _torch_name(function: Any) -> tuple[str, bool, bool]:
     return name, owner is not function or name.endswith("_"), swapped
 
 
-def torch_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def torch_function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     name, is_method, swapped = _torch_name(function)
     if is_method:
         return method(name, *args, **kwargs)
@@ -170,8 +165,8 @@ def _is_float(x: Any) -> bool:
     return "float" in _core.dtype_of(x)
 
 
-def _is_torch() -> bool:
-    return _core.current_adapter().library == "PyTorch"
+def _is_torch(x: Any) -> bool:
+    return _core.adapter_for(x).library == "PyTorch"
 
 
 def _scaled(y: Any, alpha: Any) -> Any:
@@ -241,7 +236,7 @@ def _round(x: Any, decimals: int = 0) -> Any:
 
 def _extreme(name: str, pairwise: Function, x: Any, y: Any = None, **options: Any) -> Any:
     """torch.max and torch.min of two tensors. With a dimension or nothing, they reduce."""
-    if y is None or options or not (_is_torch() and _is_array(y)):
+    if y is None or options or not (_is_torch(x) and _is_array(y)):
         _refuse(f"{name} over an axis")
     return pairwise(x, y)
 
@@ -255,9 +250,9 @@ def _sum(x: Any, axis: Any = None, *rest: Any, keepdims: bool = False, dtype: An
     if len(rest) > 1:
         raise TypeError("sum: pass the arguments after the third by keyword")
     if rest:
-        keepdims, dtype = (rest[0], dtype) if _is_torch() else (keepdims, rest[0])
+        keepdims, dtype = (rest[0], dtype) if _is_torch(x) else (keepdims, rest[0])
     axes = axis if axis is None or isinstance(axis, tuple | list) else (axis,)
-    return _core.sum(x, (axes or None) if _is_torch() else axes, bool(keepdims), dtype)
+    return _core.sum(x, (axes or None) if _is_torch(x) else axes, bool(keepdims), dtype)
 
 
 def _activation(name: str, x: Any, inplace: bool = False) -> Any:
@@ -307,8 +302,7 @@ def _clone(x: Any) -> Any:
 
 @_own("detach")
 def _detach(x: Any) -> Any:
-    """PyTorch's shares memory with x. A constant cannot, so `watch` makes it refuse writes."""
-    return _core.watch("detach", _core.stop_gradient(x))[0] if _is_float(x) else x
+    return _core.detach(x) if _is_float(x) else x
 
 
 @_own("astype")

@@ -1,144 +1,298 @@
-"""What a fused function gets for an array. Its arithmetic is native; the rest is here."""
+"""What a fused function gets for an array. Its arithmetic is native; the rest is here.
 
+Each step is recorded if lastbit has it, and otherwise left to the array's library after a break.
+"""
+
+import copy
+import inspect
 import math
+import operator
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
-from lastbit import _core, _spellings
+import numpy as np
+
+from lastbit import _adapters, _captures, _core, _spellings
 from lastbit import _functions as lb
+
+Function = Callable[..., Any]
+
+# Methods of every stand-in, whatever its library has.
+_COMMON_METHODS = frozenset(["astype", "to", "sum"])
+# Attributes of an array that no recorded step can change.
+_FIXED = frozenset(["is_cuda", "is_cpu", "is_sparse", "layout", "itemsize", "nbytes", "strides"])
+# Special attributes that other libraries look for on the instance.
+_PROTOCOLS = frozenset(["__dlpack__", "__dlpack_device__", "__cuda_array_interface__"])
+_WRITERS = frozenset(["__setitem__", "fill", "sort", "put", "partition", "copyto", "putmask"])
+_ARITHMETIC = frozenset(["add", "sub", "mul", "div", "truediv", "pow", "and", "or", "xor", "mod"])
 
 
 class UnknownAttribute(TypeError, AttributeError):
     """An unknown operation is a TypeError, and `hasattr` needs an AttributeError."""
 
 
-def _refusal(message: str) -> Callable[..., NoReturn]:
-    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError(f"fuse: {message}")
+def _lacking(why: str, function: Function, writes: bool = False) -> Function:
+    def step(*args: Any) -> Any:
+        return _core.hand_over(f"fuse: {why}", function, args, args[0] if writes else None)
 
-    return refuse
+    return step
 
 
-def _operators(name: str) -> tuple[Callable[..., Any], ...]:
+def _needs_values(what: str, function: Function) -> Function:
+    return _lacking(f"{what} needs an array's values, which a stand-in does not have", function)
+
+
+def _reflected(plain: Function) -> Function:
+    return lambda x, y: plain(y, x)
+
+
+def _lacking_operators(name: str, symbol: str) -> tuple[Function, ...]:
     """The plain, reflected and in-place operators."""
+    why = f"lastbit has no {symbol}"
+    plain = _lacking(why, getattr(operator, name))
+    return plain, _reflected(plain), _lacking(why, getattr(operator, f"i{name}"), writes=True)
+
+
+def _operators(name: str, spelling: str) -> tuple[Function, ...]:
+    """The plain, reflected and in-place operators."""
+    record = _spellings.find(spelling)
+    own, own_in_place = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
+
+    def record_in_place(x: Any, y: Any) -> Any:
+        value = record(x, y)
+        return value if _core.is_immutable(x) else _spellings.store(spelling, x, value)
 
     def plain(x: Any, y: Any) -> Any:
-        return _spellings.find(name)(x, y)
+        return _core.spelled(record, own, (x, y), {}, None)
 
     def in_place(x: Any, y: Any) -> Any:
-        return plain(x, y) if _core.is_immutable(x) else _spellings.store(name, x, plain(x, y))
+        return _core.spelled(record_in_place, own_in_place, (x, y), {}, x)
 
-    return plain, lambda x, y: plain(y, x), in_place
+    return plain, _reflected(plain), in_place
 
 
-def _no_values(what: str) -> Callable[..., NoReturn]:
-    return _refusal(f"{what} needs an array's values, which a fused function does not have")
+def _spelled(record: Function, own: Function, writes: bool = False) -> Function:
+    def step(*args: Any) -> Any:
+        return _core.spelled(record, own, args, {}, args[0] if writes else None)
+
+    return step
 
 
 def _entries(index: Any) -> tuple[Any, ...]:
     return index if isinstance(index, tuple) else (index,)
 
 
+def _set_item(x: Any, index: Any, value: Any) -> None:
+    lb.copy(value, out=x if index is ... else _core.slice(x, _entries(index)))
+
+
+def _call_own(name: str, x: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(x, name)(*args, **kwargs)
+
+
+def _no_method(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    raise TypeError(f"fuse: lastbit has no operation .{name}")
+
+
+def _writes_first(name: str) -> bool:
+    """Whether a function or method of that name is known to write to its first argument."""
+    is_operator = name.startswith("__i") and name[3:-2] in _ARITHMETIC
+    return is_operator or name in _WRITERS or (name.endswith("_") and not name.endswith("__"))
+
+
+def _call(name: str, record: Function, own: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    target = kwargs.get("out", args[0] if args and _writes_first(name) else None)
+    return _core.spelled(record, own, tuple(args), kwargs, target)
+
+
+def _method(record: Function, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return _call(name, partial(record, name), partial(_call_own, name), args, kwargs)
+
+
+def _has_labels(kind: type) -> bool:
+    adapter = _adapters.find(kind)
+    return adapter is not None and adapter.has_labels
+
+
+def _from_array(name: str) -> Callable[[Function], Any]:
+    """A property that is the array's own where there is one, and otherwise computed."""
+
+    def define(compute: Function) -> Any:
+        def get(x: Any) -> Any:
+            value = getattr(_core.known_array(x), name, None)
+            return compute(x) if value is None else value
+
+        return property(get, lambda x, value: x.__setattr__(name, value))
+
+    return define
+
+
 class StandIn(_core.Value):
     """An array while its fused function is recorded: a dtype and a shape, but no values."""
 
     __slots__ = ()
-    __hash__ = object.__hash__
     __pandas_priority__ = 10_000  # its operators give way to ours
 
-    __pow__, __rpow__, __ipow__ = _operators("pow")
-    __and__, __rand__, __iand__ = _operators("bitwise_and")
-    __or__, __ror__, __ior__ = _operators("bitwise_or")
-    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __pow__, __rpow__, __ipow__ = _operators("pow", "pow")
+    __and__, __rand__, __iand__ = _operators("and", "bitwise_and")
+    __or__, __ror__, __ior__ = _operators("or", "bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("xor", "bitwise_xor")
+    __invert__ = _spelled(_spellings.find("invert"), operator.invert)
+    __pos__ = _spelled(lb.clone, operator.pos)
+    __copy__ = _spelled(lb.clone, copy.copy)
+    __getitem__ = _spelled(lambda x, index: _core.subscript(x, _entries(index)), operator.getitem)
+    __setitem__ = _spelled(_set_item, operator.setitem, writes=True)
+    T = property(_spelled(lambda x: _core.transpose(x, None), operator.attrgetter("T")))
 
-    __bool__ = _refusal("`if`, `and`, `or` and `not` do not work on an array; use where, & and |")
-    __float__ = __int__ = __index__ = __complex__ = item = tolist = _no_values("a Python number")
-    __array__ = _no_values("np.asarray")
-    __reduce__ = _no_values("pickling")
-    __floordiv__ = __rfloordiv__ = _refusal("lastbit has no // (floor_divide)")
-    __mod__ = __rmod__ = _refusal("lastbit has no % (remainder)")
-    __matmul__ = __rmatmul__ = _refusal("lastbit has no @ (matmul)")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _lacking_operators("floordiv", "// (floor_divide)")
+    __mod__, __rmod__, __imod__ = _lacking_operators("mod", "% (remainder)")
+    __matmul__, __rmatmul__, __imatmul__ = _lacking_operators("matmul", "@ (matmul)")
+    __lshift__, __rlshift__, __ilshift__ = _lacking_operators("lshift", "<< (left_shift)")
+    __rshift__, __rrshift__, __irshift__ = _lacking_operators("rshift", ">> (right_shift)")
+    __divmod__ = _lacking("lastbit has no divmod", divmod)
+    __rdivmod__ = _reflected(__divmod__)
+    __delitem__ = _lacking("lastbit has no del", operator.delitem)
+    __setattr__ = _lacking("a stand-in's attributes cannot be set", setattr)
 
-    @property
+    __bool__ = _lacking(
+        "`if`, `and`, `or` and `not` need an array's values; use where, & and |", bool
+    )
+    __float__ = _needs_values("a Python number", float)
+    __int__ = _needs_values("a Python number", int)
+    __index__ = _needs_values("a Python number", operator.index)
+    __complex__ = _needs_values("a Python number", complex)
+    __round__ = _needs_values("round", round)
+    __contains__ = _needs_values("`in`", operator.contains)
+
+    @_from_array("shape")
     def shape(self) -> tuple[int, ...]:
         return _core.shape_of(self)
+
+    @_from_array("dtype")
+    def dtype(self) -> Any:
+        kind = _core.type_of(self)
+        if kind is not None and _has_labels(kind) and not hasattr(kind, "dtype"):
+            raise AttributeError("dtype")
+        name = _core.dtype_of(self)
+        return _core.current_adapter().dtype(name)
+
+    @_from_array("device")
+    def device(self) -> Any:
+        return next((x.device for x in _core.current_inputs() if hasattr(x, "device")), "cpu")
+
+    @_from_array("size")
+    def size(self) -> Any:
+        """NumPy's count of elements, or PyTorch's method for the shape."""
+        if _core.adapter_for(self).library != "PyTorch":
+            return math.prod(self.shape)
+        return lambda dim=None: self.shape if dim is None else self.shape[dim]
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
-    @property
-    def dtype(self) -> Any:
-        return _core.current_adapter().dtype(_core.dtype_of(self))
-
-    @property
-    def device(self) -> Any:
-        return next((x.device for x in _core.current_inputs() if hasattr(x, "device")), "cpu")
-
-    @property
-    def size(self) -> Any:
-        """NumPy's count of elements, or PyTorch's method for the shape."""
-        if _core.current_adapter().library != "PyTorch":
-            return self.numel()
-        return lambda dim=None: self.shape if dim is None else self.shape[dim]
-
-    @property
-    def T(self) -> Any:
-        return _core.transpose(self, reversed(range(self.ndim)))
-
-    def dim(self) -> int:
-        return self.ndim
-
-    def numel(self) -> int:
-        return math.prod(self.shape)
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that the user's `isinstance(x, np.ndarray)` holds. A library must convert it."""
+        kind = _core.type_of(self) if _captures.is_users(sys._getframe(1).f_globals) else None
+        if kind is None or _has_labels(kind) or not issubclass(kind, np.ndarray | np.generic):
+            return StandIn
+        return kind
 
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("fuse: a 0-d array has no len()")
-        return self.shape[0]
+        return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
-        return (self[k] for k in range(len(self)))
+        kind = _core.type_of(self)
+        if kind is not None and _has_labels(kind):
+            members: list[Any] = _needs_values("iteration", list)(self)
+            return iter(members)
+        return map(self.__getitem__, range(len(self)))
 
-    def __getitem__(self, index: Any) -> Any:
-        return _core.subscript(self, _entries(index))
+    def __hash__(self) -> int:
+        if _core.is_captured_key(self):
+            raise TypeError("fuse: an argument is also a key of a captured dict; pass it in a list")
+        return object.__hash__(self)
 
-    def __setitem__(self, index: Any, value: Any) -> None:
-        lb.copy(value, out=self if index is ... else _core.slice(self, _entries(index)))
+    def __deepcopy__(self, memo: Any) -> Any:
+        return _core.spelled(lb.clone, copy.deepcopy, (self,), {}, None)
 
-    def __pos__(self) -> Any:
-        return lb.clone(self)
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return operator.itemgetter(0), ((self._real("pickling"),),)
 
-    def __invert__(self) -> Any:
-        return _spellings.find("invert")(self)
+    def _real(self, what: str, convert: Function = lambda x: x) -> Any:
+        why = f"fuse: {what} needs an array's values, which a stand-in does not have"
+        return _core.hand_over(why, convert, (self,), None, False)
 
-    def __copy__(self, memo: Any = None) -> Any:
-        return lb.clone(self)
-
-    __deepcopy__ = __copy__
-
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        if name.startswith("_"):
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") and name not in _PROTOCOLS:
             raise AttributeError(name)
-        if not _spellings.is_known(name):
-            raise UnknownAttribute(f"fuse: lastbit has no operation .{name}")
-        return partial(_spellings.method, name, self)
+        kind, array = _core.type_of(self), _core.known_array(self)
+        is_own = kind is None or hasattr(kind, name)
+        has_labels = kind is not None and _has_labels(kind)
+        if not has_labels:
+            if name in ("dim", "numel") and (kind is None or is_own):
+                return lambda: self.ndim if name == "dim" else math.prod(self.shape)
+            if _spellings.is_known(name) and (is_own or name in _COMMON_METHODS):
+                return partial(_method, _spellings.method, name, self)
+            if kind is None or not (is_own or name in getattr(array, "__dict__", ())):
+                raise UnknownAttribute(f"fuse: lastbit has no operation .{name}")
+        if inspect.isroutine(getattr(kind, name, None)):
+            return partial(_method, _no_method, name, self)
+        if array is not None and not has_labels:
+            if name in _FIXED or (name == "requires_grad" and array.requires_grad):
+                return getattr(array, name)
+            if name == "grad":
+                return _core.stand_in_for(array.grad)
+        return _core.hand_over(f"fuse: lastbit has no operation .{name}", getattr, (self, name))
 
-    def __array_ufunc__(self, ufunc: Any, method: str, /, *args: Any, **kwargs: Any) -> Any:
-        return _spellings.ufunc(ufunc, method, args, kwargs)
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return self._real("np.asarray", lambda x: np.array(x, dtype, copy=copy, subok=True))
+
+    def __jax_array__(self) -> Any:
+        return self._real("a function of JAX's, in place of lastbit's,")
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        kind = _core.type_of(self)
+        if kind is None or issubclass(kind, np.ndarray | np.generic):
+            return np
+        return _method(_no_method, "__array_namespace__", self)
+
+    def __array_ufunc__(self, ufunc: Any, how: str, /, *args: Any, **kwargs: Any) -> Any:
+        record = partial(_spellings.ufunc, ufunc, how)
+        own = getattr(ufunc, how)
+        return _core.spelled(
+            record, own, args, kwargs, args[0] if how == "at" else kwargs.get("out")
+        )
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return _spellings.numpy_function(function, args, kwargs)
+        record = partial(_spellings.numpy_function, function)
+        return _call(function.__name__, record, function, args, kwargs)
 
     @classmethod
     def __torch_function__(
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        return _spellings.torch_function(function, args, kwargs or {})
+        record = partial(_spellings.torch_function, function)
+        return _call(getattr(function, "__name__", ""), record, function, args, kwargs or {})
+
+    def __format__(self, spec: str) -> str:
+        return str(self._real("formatting", lambda x: format(x, spec))) if spec else str(self)
+
+    def __str__(self) -> str:
+        return self._text(str)
 
     def __repr__(self) -> str:
+        return self._text(repr)
+
+    def _text(self, show: Function) -> str:
         try:
+            if _core.can_break():
+                return str(self._real("printing", show))
             return f"<stand-in for {_core.dtype_of(self)} {self.shape}>"
         except TypeError:
             return "<stand-in that escaped from its fused function>"

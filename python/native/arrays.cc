@@ -3,6 +3,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "stand_in.h"
+
 namespace lastbit::python {
 namespace {
 
@@ -34,21 +36,25 @@ nb::object hook(nb::handle adapter, const char* name) {
 
 Adapter::Adapter(nb::handle adapter)
     : self(nb::borrow(adapter)),
+      library(adapter.attr("library")),
       takes_over(hook(adapter, "takes_over")),
       expose(hook(adapter, "expose")),
       empty(hook(adapter, "empty")),
       stream(hook(adapter, "stream")),
       written(hook(adapter, "written")),
       adopt(hook(adapter, "adopt")),
-      align(hook(adapter, "align")),
       is_tracking(hook(adapter, "is_tracking")),
+      version(hook(adapter, "version")),
+      writes_by_copy(hook(adapter, "writes_by_copy")),
+      gradient_of(hook(adapter, "gradient_of")),
       priority(nb::cast<int>(adapter.attr("priority"))),
       direct(nb::cast<bool>(adapter.attr("direct"))),
       accepts_numpy(nb::cast<bool>(adapter.attr("accepts_numpy"))),
       strong_scalars(nb::cast<bool>(adapter.attr("strong_scalars"))),
       has_scalars(adapter.attr("library").equal(nb::str("NumPy"))),
       is_immutable(nb::cast<bool>(adapter.attr("is_immutable"))),
-      hides_stream(nb::cast<bool>(adapter.attr("hides_stream"))) {
+      hides_stream(nb::cast<bool>(adapter.attr("hides_stream"))),
+      has_labels(nb::cast<bool>(adapter.attr("has_labels"))) {
   Promotion rules;
   if (nb::try_cast(adapter.type().attr("promotion"), rules)) fixed_promotion = rules;
   if (const nb::object capsule = hook(adapter, "exchange")) exchange = exchange_api(capsule);
@@ -106,6 +112,18 @@ const Adapter& require_adapter(nb::handle object, const Site& site) {
   throw TypeError(site +
                   (is_number(object) ? "must be an array" : "must be an array or a real number") +
                   ", not " + kind_of(object));
+}
+
+bool takes_stand_in(nb::handle object) {
+  if (is_ndarray(object)) return has_real_dtype(object);
+  PyObject* const x = object.ptr();
+  if (PyFloat_Check(x) || PyLong_Check(x) || PyList_Check(x) || PyTuple_Check(x) ||
+      PyRange_Check(x) || is_numpy_scalar(object) || as_stand_in(object) != nullptr) {
+    return false;
+  }
+  const Adapter* const adapter = adapter_of(object);
+  return adapter != nullptr && (adapter->direct || adapter->is_immutable ||
+                                invoke(adapter->self.attr("takes_stand_in"), object).is(Py_True));
 }
 
 bool read_array(nb::handle array, const Adapter& adapter, View& view,

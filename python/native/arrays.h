@@ -22,13 +22,14 @@ struct Adapter {
   // The library's own object for a dtype.
   nb::handle dtype(DType type) const;
 
-  nb::object self;
-  nb::object takes_over, expose, empty, stream, written, adopt, align, is_tracking;
+  nb::object self, library;
+  nb::object takes_over, expose, empty, stream, written, adopt, is_tracking, version,
+      writes_by_copy, gradient_of;
   std::optional<Promotion> fixed_promotion;  // unless it is a property
   const DLPackExchangeAPI* exchange = nullptr;
   std::unique_ptr<const PyTorch> pytorch;
   int priority;
-  bool direct, accepts_numpy, strong_scalars, has_scalars, is_immutable, hides_stream;
+  bool direct, accepts_numpy, strong_scalars, has_scalars, is_immutable, hides_stream, has_labels;
   mutable std::array<nb::object, kDTypeCount> dtypes;
 };
 
@@ -40,6 +41,10 @@ const Adapter* adapter_of(nb::handle object);
 const Adapter& require_adapter(nb::handle object, const Site& site);
 
 inline bool is_array(nb::handle x) { return adapter_of(x) != nullptr && !is_numpy_scalar(x); }
+
+// Whether a fused function gets a stand-in for this. Lists, numbers and NumPy scalars stay as they
+// are, so that Python can loop and branch on them.
+bool takes_stand_in(nb::handle object);
 
 // False if the engine cannot use the array's memory as it is. Adds to `kept` what the view needs.
 bool read_array(nb::handle array, const Adapter& adapter, View& view,

@@ -5,10 +5,10 @@
 #include <string>
 #include <utility>
 
+#include "breaks.h"
 #include "caller.h"
 #include "lastbit/call.h"
 #include "signals.h"
-#include "trace.h"
 
 namespace lastbit::python {
 namespace {
@@ -128,21 +128,22 @@ nb::object record(Trace& trace, const Function& function, const Arguments& argum
     return trace.apply(request.op, std::span(request.operands).first(request.count), request.out);
   }
   if (request.form == Form::contiguous) {
-    throw TypeError("contiguous: a fused function has no say in memory order; pass it out=");
+    throw Break("contiguous: a fused function has no say in memory order; pass it out=");
   }
-  if (request.form == Form::copy) {
-    const Term value = trace.term(request.operands[0], function.site(request.parameters[0]));
-    return trace.assign(function.site(request.out_parameter), request.out, value, true);
-  }
-  const Expr x = trace.expr(request.operands[0], function.site(request.parameters[0]));
+  const nb::handle x = request.operands[0];
+  if (request.form == Form::copy)
+    return trace.assign(function.site(request.out_parameter), request.out, x, true);
   const bool casts = request.form == Form::astype;
-  return trace.result(
-      trace.recording->cast(x, casts ? to_dtype(arguments[1], function.site(1)) : x.dtype),
-      std::span(request.operands).first(1));
+  return trace.step([&] {
+    const Expr value = trace.expr(x, function.site(request.parameters[0]));
+    const DType dtype = casts ? to_dtype(arguments[1], function.site(1)) : value.dtype;
+    return trace.result(trace.segment.recording->cast(value, dtype), {&x, 1},
+                        trace.labels_after(casts ? "astype" : "clone", {&x, 1}));
+  });
 }
 
-nb::object hand_over(const Adapter& adapter, const Function& function, const Arguments& arguments,
-                     nb::handle out) {
+nb::object call_adapter(const Adapter& adapter, const Function& function,
+                        const Arguments& arguments, nb::handle out) {
   nb::list names;
   nb::list inputs;
   for (int k = 0; k < function.arity; ++k) {
@@ -156,7 +157,7 @@ nb::object hand_over(const Adapter& adapter, const Function& function, const Arg
 }
 
 void add_array(Caller& caller, nb::handle array, View& view, const Site& site) {
-  if (as_stand_in(array) != nullptr) Trace::require(site);
+  if (as_stand_in(array) != nullptr) throw Break(site + "is a stand-in");
   caller.add(array, view, site);
 }
 
@@ -178,7 +179,7 @@ nb::object run(const Function& function, const Arguments& arguments, const Reque
   const bool is_plain = caller.settle();
   const bool gives_new = !request.out && request.form != Form::contiguous;
   if (!is_plain && !(gives_new && caller.only_needs_backward())) {
-    return hand_over(caller.adapter(), function, arguments, request.out);
+    return call_adapter(caller.adapter(), function, arguments, request.out);
   }
 
   if (request.form == Form::contiguous && x.is_row_major()) return nb::borrow(request.operands[0]);
@@ -219,8 +220,17 @@ PyObject* enter(PyObject* module, PyObject* const* values, Py_ssize_t count, PyO
     const Arguments arguments = parse(function, {values, static_cast<size_t>(count)}, keywords);
     const Request request = interpret(function, arguments);
     Trace* trace = Trace::current();
-    return trace != nullptr && is_recorded(request) ? record(*trace, function, arguments, request)
-                                                    : run(function, arguments, request);
+    try {
+      return trace != nullptr && is_recorded(request) ? record(*trace, function, arguments, request)
+                                                      : run(function, arguments, request);
+    } catch (const Break&) {
+      if (trace != nullptr && trace->by_library) throw;  // the library takes the whole step
+      nb::dict out;
+      if (request.out && !function.in_place) out["out"] = request.out;
+      return hand_over({nb::borrow(function.object),
+                        tuple_of(std::span(arguments).first(function.arity)), out, request.out},
+                       std::current_exception());
+    }
   });
 }
 

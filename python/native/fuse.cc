@@ -6,158 +6,224 @@
 #include <utility>
 #include <vector>
 
+#include "arguments.h"
+#include "breaks.h"
 #include "recorded.h"
-#include "trace.h"
-#include "trees.h"
 
 namespace lastbit::python {
 namespace {
 
-// Lists, numbers and NumPy scalars stay as they are, so that Python can loop and branch on them.
-const Adapter* array_adapter(nb::handle x) {
-  const bool stays = PyFloat_Check(x.ptr()) || PyLong_Check(x.ptr()) || PyList_Check(x.ptr()) ||
-                     PyTuple_Check(x.ptr()) || PyRange_Check(x.ptr()) || is_numpy_scalar(x);
-  return stays ? nullptr : adapter_of(x);
-}
+using Mode = Trace::Mode;
 
-nb::object with_stand_ins(Trace& trace, nb::handle argument, Site site) {
-  if (PyTuple_CheckExact(argument.ptr())) {
-    nb::list items;
-    for (const nb::handle item : argument) items.append(with_stand_ins(trace, item, site));
-    return checked(PyList_AsTuple(items.ptr()));
-  }
-  if (array_adapter(argument) == nullptr) return nb::borrow(argument);
-  return trace.stand_in(trace.expr(argument, site));
-}
-
-void align(Trace& trace, Objects& arguments) {
-  for (const nb::object& argument : arguments) {
-    const Adapter* adapter = array_adapter(argument);
-    if (adapter == nullptr || !adapter->align) continue;
-    const nb::object aligned = invoke(adapter->align, to_list(arguments));
-    if (aligned.is_none()) return;
-    arguments = to_objects(aligned);
-    trace.realigned = true;
-    return;
-  }
-}
-
-nb::object call_on_stand_ins(Trace& trace, std::string_view name, nb::handle function,
-                             const nb::tuple& positional, const nb::dict& keywords) {
-  Objects arguments;
-  arguments.reserve(positional.size() + keywords.size());
-  for (const nb::handle argument : positional) arguments.push_back(nb::borrow(argument));
-  nb::object names;
-  if (!keywords.empty()) {
+// A call's arguments in one list, as the interpreter passes them.
+struct Given {
+  Given(const nb::tuple& positional, const nb::dict& keywords) : count(positional.size()) {
+    values.reserve(positional.size() + keywords.size());
+    for (const nb::handle argument : positional) values.push_back(nb::borrow(argument));
+    if (keywords.empty()) return;
     names = checked(PySequence_Tuple(keywords.ptr()));
-    for (const auto [key, value] : keywords) arguments.push_back(nb::borrow(value));
+    for (const auto [key, value] : keywords) values.push_back(nb::borrow(value));
   }
-  align(trace, arguments);
-  for (nb::object& argument : arguments) {
-    argument = with_stand_ins(trace, argument, {name, "an argument"});
-  }
-  static_assert(sizeof(nb::object) == sizeof(PyObject*));
-  return checked(outlasting_exit([&] {
-    return PyObject_Vectorcall(function.ptr(), reinterpret_cast<PyObject**>(arguments.data()),
-                               positional.size(), names.ptr());
-  }));
-}
 
-Recorded finish(Trace& trace, std::string_view name, std::span<const Expr> results) {
-  trace.recording->finish(results);
-  trace.close();
-  const int input_count = static_cast<int>(trace.inputs.size());
-  for (int slot = 0; trace.realigned && slot < input_count; ++slot) {
-    if (!trace.recording->writes(slot)) continue;
-    throw ValueError(std::string(name) + ": in-place steps need arguments with equal labels");
+  nb::object call(nb::handle function, Objects arguments) const {
+    static_assert(sizeof(nb::object) == sizeof(PyObject*));
+    return checked(outlasting_exit([&] {
+      return PyObject_Vectorcall(function.ptr(), reinterpret_cast<PyObject**>(arguments.data()),
+                                 count, names.ptr());
+    }));
   }
-  return {std::move(trace.recording),       std::string(name), input_count,
-          static_cast<int>(results.size()), trace.elementwise, trace.has_numpy_scalars};
-}
 
-// Inside another fused function. Every value is taken before any output is written.
+  Objects values;
+  std::size_t count;
+  nb::object names;
+};
+
+nb::object lastbit_function(const char* name) { return nb::module_::import_("lastbit").attr(name); }
+
+// `out=` as steps of their own. Every value is taken before any output is written.
 nb::object assign_outs(Trace& trace, std::string_view name, nb::handle returned, nb::handle out) {
   Objects leaves = leaves_of(returned);
   const Objects outs = outs_for(name, out, leaves.size());
-  std::vector<std::pair<std::size_t, Expr>> values;
+  for (std::size_t k = 0; k < leaves.size(); ++k) {
+    if (!outs[k].is_none() && !is_atom(leaves[k]))
+      leaves[k] = invoke(lastbit_function("clone"), leaves[k]);
+  }
   for (std::size_t k = 0; k < leaves.size(); ++k) {
     if (outs[k].is_none()) continue;
-    const Expr value = trace.expr(leaves[k], {name, "a result"});
-    values.emplace_back(k, trace.recording->cast(value, value.dtype));
-  }
-  for (const auto& [k, value] : values) {
-    leaves[k] = trace.assign({name, "out"}, outs[k], value, false);
+    try {
+      trace.assign({name, "out"}, outs[k], leaves[k], false);
+    } catch (const Break&) {
+      hand_over({lastbit_function("copy"), nb::make_tuple(leaves[k], outs[k]), {}, outs[k]},
+                std::current_exception());
+    }
+    leaves[k] = outs[k];
   }
   return with_leaves(returned, leaves);
 }
 
-// Its stand-ins would stay in it, where the caller expects arrays.
-void check_holds_no_stand_in(const Trace& trace, std::string_view name, nb::handle result) {
-  if (!holds(result, [&](nb::handle x) { return trace.owns(x); })) return;
-  throw TypeError(Site{name, "a result"} + "of type " + kind_of(result) +
-                  " holds computed values; return them in a tuple, list, dict or dataclass");
+// Inside another fused function, whose containers hold stand-ins or captured arrays already.
+nb::object join(Trace& trace, std::string_view name, nb::handle function, const Given& given,
+                nb::handle out, bool is_strict) {
+  const Scoped<Mode> mode(trace.mode,
+                          is_strict && trace.mode == Mode::breaks ? Mode::strict : trace.mode);
+  const Scoped<bool> spelling(trace.by_library, false);
+  const Replace wrap = [&](nb::handle x) {
+    return takes_stand_in(x) ? trace.stand_in_for(x, true) : nb::borrow(x);
+  };
+  Objects arguments = given.values;
+  for (nb::object& argument : arguments) argument = mapped(argument, wrap, Container::tuple);
+  const nb::object returned = given.call(function, std::move(arguments));
+  return out.is_none() ? returned : assign_outs(trace, name, returned, out);
+}
+
+bool has_labels(nb::handle x) {
+  const StandIn* const fields = as_stand_in(x);
+  const nb::handle array = fields != nullptr ? nb::handle(fields->array) : x;
+  const Adapter* const library = array ? adapter_of(array) : nullptr;
+  return (fields != nullptr && fields->labels) || (library != nullptr && library->has_labels);
+}
+
+// Tuples are built again when the call has run, which is too late for a refusal.
+void check_tuples(nb::handle result, int depth) {
+  if (!PyTuple_Check(result.ptr())) return;
+  check_depth(depth);
+  for (Py_ssize_t k = 0; k < PyTuple_GET_SIZE(result.ptr()); ++k)
+    check_tuples(PyTuple_GET_ITEM(result.ptr(), k), depth + 1);
+}
+
+// Runs what is left, and writes the results that have an out as part of that.
+nb::object finish(Trace& trace, std::string_view name, nb::object returned, nb::handle out) {
+  std::vector<Expr> values;
+  Objects outs;
+  if (!out.is_none()) {
+    Objects leaves = leaves_of(returned);
+    const Objects given = outs_for(name, out, leaves.size());
+    if (std::ranges::any_of(leaves, has_labels) || std::ranges::any_of(given, has_labels)) {
+      leaves.clear();
+      return finish(trace, name, assign_outs(trace, name, std::exchange(returned, {}), out),
+                    nb::none());
+    }
+    trace.step([&] {
+      values.clear();
+      for (std::size_t k = 0; k < leaves.size(); ++k) {
+        if (!given[k].is_none()) values.push_back(trace.expr(leaves[k], {name, "a result"}));
+      }
+      return true;
+    });
+    for (std::size_t k = 0; k < leaves.size(); ++k) {
+      if (!given[k].is_none()) leaves[k] = outs.emplace_back(given[k]);
+    }
+    returned = with_leaves(returned, leaves);
+  }
+  Trace::current() = nullptr;
+  trace.finish(values, outs, {&returned, 1});
+  return returned;
+}
+
+// The caller gets its arrays back as they were. A stand-in that the function has stored in some
+// object still gets its value, since the array that it replaced is gone.
+void abandon(Trace& trace, Arguments& arguments) {
+  if (!trace.has_failed() && arguments.has_escaped()) {
+    try {
+      trace.flush();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the first error stands
+    }
+  }
+  Trace::current() = nullptr;
+  trace.undo();
+  arguments.restore(nb::none(), false);
+}
+
+bool is_locked_out(const Trace& trace, const nb::python_error& error) {
+  return trace.has_locks() && error.matches(PyExc_ValueError) &&
+         std::string_view(nb::str(error.value()).c_str()).find("read-only") != std::string::npos;
+}
+
+// An exception of the function's own leaves the arrays as it would have unfused.
+nb::object call_function(Trace& trace, nb::handle function, const Given& given,
+                         Arguments& arguments, std::exception_ptr& own_error) {
+  try {
+    nb::object returned = given.call(function, arguments.take());
+    if (!trace.refusal) return returned;
+  } catch (const nb::python_error& error) {
+    if (is_locked_out(trace, error)) throw changed_capture();
+    if (!trace.refusal) {
+      if (trace.has_failed() || !error.matches(PyExc_Exception)) throw;
+      own_error = std::current_exception();
+      return nb::none();
+    }
+  }
+  PyErr_SetObject(trace.refusal.type().ptr(), trace.refusal.ptr());
+  throw nb::python_error();
 }
 
 nb::object call_fused(nb::handle function, const nb::str& function_name,
-                      const nb::tuple& positional, const nb::dict& keywords, nb::handle out) {
+                      const nb::tuple& positional, const nb::dict& keywords, nb::handle out,
+                      bool is_strict) {
   const std::string_view name = function_name.c_str();
-  if (Trace* outer = Trace::current()) {
-    const nb::object returned = call_on_stand_ins(*outer, name, function, positional, keywords);
-    return out.is_none() ? returned : assign_outs(*outer, name, returned, out);
-  }
+  const Given given(positional, keywords);
+  if (Trace* outer = Trace::current()) return join(*outer, name, function, given, out, is_strict);
 
-  Trace trace;
-  const nb::object returned = call_on_stand_ins(trace, name, function, positional, keywords);
-  Objects leaves = leaves_of(returned);
-  const Objects given = outs_for(name, out, leaves.size());
-  std::vector<Expr> values;
-  std::vector<nb::object*> places;
-  Objects outs;
-  values.reserve(leaves.size());
-  places.reserve(leaves.size());
-  outs.reserve(leaves.size());
-  for (std::size_t k = 0; k < leaves.size(); ++k) {
-    if (given[k].is_none() && as_stand_in(leaves[k]) == nullptr) {
-      check_holds_no_stand_in(trace, name, leaves[k]);
-      continue;
-    }
-    const Expr value = trace.expr(leaves[k], {name, "a result"});
-    const std::optional<int> slot = trace.recording->input_slot(value);
-    if (given[k].is_none() && slot) {
-      leaves[k] = trace.inputs[*slot];
-      continue;
-    }
-    values.push_back(value);
-    places.push_back(&leaves[k]);
-    outs.push_back(given[k]);
+  Trace trace(name, is_strict ? Mode::strict : Mode::breaks);
+  Arguments arguments(trace, function, given.values);
+  std::exception_ptr own_error;
+  nb::object returned;
+  try {
+    returned = call_function(trace, function, given, arguments, own_error);
+    if (trace.has_failed()) throw TypeError("fuse: the function caught the error of a failed step");
+    check_tuples(returned, 1);
+    returned = finish(trace, name, std::move(returned), own_error ? nb::none() : out);
+  } catch (const std::exception&) {
+    abandon(trace, arguments);
+    if (!own_error) throw;
+    std::rethrow_exception(own_error);
   }
-  Recorded recorded = finish(trace, name, values);
-  Objects results =
-      run(recorded, trace.inputs, outs, [&] { return nb::cast(std::move(recorded)); });
-  for (std::size_t k = 0; k < places.size(); ++k) *places[k] = std::move(results[k]);
-  return with_leaves(returned, leaves);
+  returned = arguments.restore(std::move(returned), true);
+  if (trace.interruption) std::rethrow_exception(trace.interruption);
+  if (own_error) std::rethrow_exception(own_error);
+  return returned;
 }
 
 nb::tuple record(nb::handle function, const std::string& name, const nb::tuple& positional,
                  const nb::dict& keywords, nb::handle adapter) {
-  Trace trace;
-  if (!adapter.is_none()) trace.join(intern_adapter(adapter));
-  const nb::object returned = call_on_stand_ins(trace, name, function, positional, keywords);
+  Trace trace(name, Mode::record);
+  if (!adapter.is_none()) trace.segment.join(intern_adapter(adapter));
+  const Given given(positional, keywords);
+  Arguments arguments(trace, function, given.values);
+  const nb::object returned = given.call(function, arguments.take());
   std::vector<Expr> values;
   for (const nb::object& leaf : leaves_of(returned)) {
     if (!leaf.is_none()) values.push_back(trace.expr(leaf, {name, "a result"}));
   }
-  return nb::make_tuple(finish(trace, name, values), to_list(trace.inputs));
+  return nb::make_tuple(trace.segment.finish(name, values), to_list(trace.segment.inputs));
 }
 
 }  // namespace
 
 void bind_fuse(nb::module_& module) {
   using namespace nb::literals;
-  module.def("call_fused", call_fused, "function"_a, "name"_a, "args"_a, "kwargs"_a,
-             "out"_a.none());
+  module.def("call_fused", call_fused, "function"_a, "name"_a, "args"_a, "kwargs"_a, "out"_a.none(),
+             "strict"_a = false);
   module.def("record", record, "function"_a, "name"_a, "args"_a, "kwargs"_a,
              "adapter"_a = nb::none());
+  module.def(
+      "leaves_of", [](nb::handle tree) { return to_list(leaves_of(tree)); }, "tree"_a.none());
+  module.def(
+      "with_leaves",
+      [](nb::handle tree, nb::handle leaves) { return with_leaves(tree, to_objects(leaves)); },
+      "tree"_a.none(), "leaves"_a);
+  module.def(
+      "entries_of",
+      [](nb::handle tree) -> nb::object {
+        const Container kind = container_of(tree);
+        if (kind == Container::none) return nb::none();
+        const Contents contents(tree, kind);
+        nb::dict entries;
+        for (std::size_t k = 0; k < contents.values.size(); ++k)
+          entries[contents.keys.empty() ? nb::int_(k) : contents.keys[k]] = contents.values[k];
+        return entries;
+      },
+      "tree"_a.none());
   bind_recorded(module);
 }
 

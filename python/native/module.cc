@@ -4,9 +4,12 @@
 #include <nanobind/stl/vector.h>
 
 #include "arrays.h"
+#include "breaks.h"
 #include "functions.h"
 #include "fuse.h"
 #include "lastbit/runtime.h"
+#include "operators.h"
+#include "queries.h"
 #include "random.h"
 #include "steps.h"
 #include "sum.h"
@@ -85,7 +88,9 @@ NB_MODULE(_core, module) {
   bind_pytorch(module);
   bind_random(module);
   bind_sum(module);
-  bind_stand_ins(module);
+  bind_operators(module);
+  bind_breaks(module);
+  bind_queries(module);
   bind_fuse(module);
   bind_xla(module);
   steps::bind(module);

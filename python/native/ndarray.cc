@@ -12,7 +12,6 @@ PyArrayObject* as_ndarray(nb::handle array) {
 }
 
 [[gnu::always_inline]] inline std::optional<DType> numpy_dtype(const PyArray_Descr* type) {
-  if (!PyArray_ISNBO(type->byteorder)) return {};
   const int number = type->type_num;
   if (number == NPY_FLOAT) return DType::float32;
   if (number == NPY_DOUBLE) return DType::float64;
@@ -32,22 +31,46 @@ void import_numpy() {
   ndarray_type = reinterpret_cast<PyObject*>(&PyArray_Type);
 }
 
+bool is_any_ndarray(nb::handle object) { return PyArray_Check(object.ptr()); }
+
 bool is_numpy_scalar(nb::handle object) { return PyArray_IsScalar(object.ptr(), Generic); }
+
+bool has_real_dtype(nb::handle array) {
+  return numpy_dtype(PyArray_DESCR(as_ndarray(array))).has_value();
+}
 
 bool is_0d(nb::handle array) { return PyArray_NDIM(as_ndarray(array)) == 0; }
 
 bool read_ndarray(nb::handle array, View& view) {
-  const PyArrayObject* fields = as_ndarray(array);
-  const std::optional<DType> dtype = numpy_dtype(PyArray_DESCR(fields));
-  if (!dtype) return false;
-  view.data = PyArray_DATA(fields);
+  const std::optional<DType> dtype = numpy_dtype(PyArray_DESCR(as_ndarray(array)));
+  if (!dtype || !PyArray_ISNOTSWAPPED(as_ndarray(array))) return false;
   view.dtype = *dtype;
+  read_layout(array, view);
+  return true;
+}
+
+i64 read_layout(nb::handle array, View& view) {
+  const PyArrayObject* fields = as_ndarray(array);
+  view.data = PyArray_DATA(fields);
   view.writable = PyArray_ISWRITEABLE(fields);
   for (int k = 0; k < PyArray_NDIM(fields); ++k) {
     view.shape.push_back(PyArray_DIM(fields, k));
     view.strides.push_back(PyArray_STRIDE(fields, k));
   }
-  return true;
+  return PyArray_ITEMSIZE(fields);
+}
+
+void set_writable(nb::handle array, bool writable) {
+  (writable ? PyArray_ENABLEFLAGS : PyArray_CLEARFLAGS)(as_ndarray(array), NPY_ARRAY_WRITEABLE);
+}
+
+nb::handle owner_of(nb::handle array) {
+  PyObject* const base = PyArray_BASE(as_ndarray(array));
+  return base != nullptr && PyArray_Check(base) ? owner_of(base) : array;
+}
+
+nb::object copy_of_ndarray(nb::handle array) {
+  return checked(PyArray_NewCopy(as_ndarray(array), NPY_KEEPORDER));
 }
 
 nb::object new_ndarray(const View& layout, nb::handle dtype, void*& data) {

@@ -12,11 +12,20 @@ inline nb::handle ndarray_type;  // NOLINT(cppcoreguidelines-avoid-non-const-glo
 
 // False for subclasses.
 inline bool is_ndarray(nb::handle object) { return object.type().is(ndarray_type); }
+bool is_any_ndarray(nb::handle object);
 bool is_numpy_scalar(nb::handle object);
+// One that lastbit has, in either byte order.
+bool has_real_dtype(nb::handle array);
 bool is_0d(nb::handle array);
 
 // False for a dtype that lastbit lacks, or another byte order.
 bool read_ndarray(nb::handle array, View& view);
+// The same but for the dtype, which may be any. Returns the size of an element.
+i64 read_layout(nb::handle array, View& view);
+void set_writable(nb::handle array, bool writable);
+// The array that owns the memory, or else the last one on the way to its owner.
+nb::handle owner_of(nb::handle array);
+nb::object copy_of_ndarray(nb::handle array);
 // `dtype` is NumPy's object for the layout's. Sets `data`.
 nb::object new_ndarray(const View& layout, nb::handle dtype, void*& data);
 

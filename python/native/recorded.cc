@@ -30,9 +30,9 @@ nb::list replay(const Recorded& recorded, nb::handle inputs) {
   Trace& trace = Trace::require(site);
   std::vector<Expr> values;
   for (const nb::handle input : inputs) values.push_back(trace.expr(input, site));
-  trace.elementwise = trace.elementwise && recorded.elementwise;
+  trace.segment.elementwise = trace.segment.elementwise && recorded.elementwise;
   nb::list results;
-  for (const Expr result : recorded.recording->replay(*trace.recording, values)) {
+  for (const Expr result : recorded.recording->replay(*trace.segment.recording, values)) {
     results.append(trace.stand_in(result));
   }
   return results;

@@ -6,18 +6,54 @@
 
 namespace lastbit::python {
 
-struct StandIn {
-  PyObject base;
-  Expr expr;
-  u64 trace;       // by number, so that a stand-in that escapes is found out rather than followed
-  bool is_scalar;  // it stands for a NumPy scalar
+class Trace;
+struct StandIn;
+
+// A member of a circular list, or its head. It does not keep its stand-in alive.
+struct Link {
+  bool is_alone() const { return next == this; }
+  void leave();
+  void move_before(Link& other);
+  StandIn& stand_in();
+
+  Link* previous = this;
+  Link* next = this;
 };
 
-// Adds the type `Value`, from which the Python class StandIn inherits its arithmetic.
-void bind_stand_ins(nb::module_& module);
+// It is pending while it has no `array`: then it is a computed value, or a view of `parent`. A
+// break gives each an array, and one that outlives its call passes every use on to that.
+struct StandIn {
+  enum class Form : u8 { value, slice, transpose, detach };
 
-nb::object new_stand_in(const Expr& value, u64 trace);
+  nb::handle object() { return &base; }
+  StandIn& root();
+
+  PyObject base;
+  Link link;
+  Trace* trace = nullptr;  // until its call ends
+  Expr expr;
+  u32 segment = 0;  // the one in which `expr` is valid
+  nb::object array;
+  nb::object parent;
+  nb::object index;   // of a slice
+  nb::object labels;  // see Labels in lastbit/_adapters/_base.py
+  Form form = Form::value;
+  bool is_scalar = false;   // it stands for a NumPy scalar
+  bool is_shared = false;   // a computed value that has had views
+  bool is_exposed = false;  // the function can also reach the array's memory without a stand-in
+  bool is_watched = false;  // a gradient is being taken by it
+};
+
+// The subclass of `Value` that adds what is written in Python.
+inline PyTypeObject* stand_in_type = nullptr;  // NOLINT(*-avoid-non-const-global-variables)
+
+nb::object new_stand_in();
+void destroy_stand_in(PyObject* object);
+
 // Null for anything else.
-StandIn* as_stand_in(nb::handle object);
+inline StandIn* as_stand_in(nb::handle object) {
+  return Py_TYPE(object.ptr()) == stand_in_type ? reinterpret_cast<StandIn*>(object.ptr())
+                                                : nullptr;
+}
 
 }  // namespace lastbit::python

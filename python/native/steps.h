@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,15 +14,13 @@
 
 namespace lastbit::python::steps {
 
-// An array or stand-in given to `function`, in the current Trace.
-struct Subject {
-  Subject(const char* function, nb::handle x)
-      : site{function, "x"}, trace(Trace::require(site)), value(trace.expr(x, site)) {}
-
-  Site site;
-  Trace& trace;
-  Expr value;
-};
+// record(trace, the Expr of x) as a step of the current Trace.
+template <class Record>
+auto step_on(const char* function, nb::handle x, const Record& record) {
+  const Site site{function, "x"};
+  Trace& trace = Trace::require(site);
+  return trace.step([&] { return record(trace, trace.expr(x, site)); });
+}
 
 inline std::vector<Expr> exprs(Trace& trace, nb::handle objects, Site site) {
   std::vector<Expr> values;
@@ -35,10 +34,23 @@ inline std::vector<Term> terms(Trace& trace, nb::handle objects, Site site) {
   return values;
 }
 
-inline nb::list stand_ins(const Trace& trace, const std::vector<Expr>& values) {
+// Each value has the labels of its model.
+inline nb::list stand_ins(Trace& trace, const std::vector<Expr>& values, nb::handle models) {
   nb::list list;
-  for (const Expr value : values) list.append(trace.stand_in(value));
+  auto value = values.begin();
+  for (const nb::handle model : models)
+    list.append(trace.stand_in(*value++, trace.labels_after("like", {&model, 1})));
   return list;
+}
+
+// A tangent or cotangent meets its value as a factor would.
+inline void check_labels(Trace& trace, nb::handle values, nb::handle factors) {
+  const Objects second = to_objects(factors);
+  auto factor = second.begin();
+  for (const nb::handle value : values) {
+    if (factor != second.end())
+      trace.labels_after("mul", std::array<nb::handle, 2>{value, *factor++});
+  }
 }
 
 inline std::optional<i64> position(nb::handle index) {
@@ -63,101 +75,131 @@ inline Index to_index(nb::handle index) {
 }
 
 inline nb::object assign(const char* function, nb::handle target, nb::handle x) {
-  const Subject subject(function, x);
-  return subject.trace.assign({function, "out"}, target, subject.value, false);
+  const Site site{function, "out"};
+  return Trace::require(site).assign(site, target, x, false);
 }
 
 inline nb::object slice(nb::handle x, const nb::tuple& indices) {
-  const Subject subject("indexing", x);
+  Trace& trace = Trace::require({"indexing", "x"});
   std::vector<Index> entries;
   for (const nb::handle index : indices) entries.push_back(to_index(index));
-  subject.trace.elementwise = false;
-  return subject.trace.stand_in(subject.trace.recording->slice(subject.value, entries));
+  return trace.view(x, StandIn::Form::slice, indices, [&](Expr whole) {
+    trace.segment.elementwise = false;
+    return trace.segment.recording->slice(whole, entries);
+  });
 }
 
 // x[index]. An element of a NumPy array is a scalar, which shares no memory with it.
 inline nb::object subscript(nb::handle x, const nb::tuple& indices) {
-  nb::object part = slice(x, indices);
-  const Subject subject("indexing", part);
+  const nb::object part = slice(x, indices);
   const auto is_ellipsis = [](nb::handle index) { return index.is(Py_Ellipsis); };
-  if (!subject.trace.gives_scalar(subject.value) ||
-      std::any_of(indices.begin(), indices.end(), is_ellipsis)) {
+  if (as_stand_in(part)->array || std::any_of(indices.begin(), indices.end(), is_ellipsis))
     return part;
-  }
-  return subject.trace.result(subject.trace.recording->cast(subject.value, subject.value.dtype),
-                              {});
+  Trace& trace = Trace::require({"indexing", "x"});
+  const Expr element = as_stand_in(part)->expr;
+  if (!trace.gives_scalar(element)) return part;
+  return trace.result(trace.segment.recording->cast(element, element.dtype), {}, {});
 }
 
 inline nb::object transpose(nb::handle x, nb::handle axes) {
-  const Subject subject("transpose", x);
-  subject.trace.elementwise = false;
-  return subject.trace.stand_in(subject.trace.recording->transpose(subject.value, to_dims(axes)));
+  const auto derive = [&](Expr whole) {
+    Dims order = axes.is_none() ? Dims() : to_dims(axes);
+    for (int k = whole.shape().size(); axes.is_none() && k-- > 0;) order.push_back(k);
+    Trace::current()->segment.elementwise = false;
+    return whole.recording->transpose(whole, order);
+  };
+  if (axes.is_none())
+    return Trace::require({"T", "x"}).view(x, StandIn::Form::transpose, {}, derive);
+  return step_on("transpose", x,
+                 [&](Trace& trace, Expr value) { return trace.stand_in(derive(value)); });
+}
+
+// PyTorch's shares memory with x. A constant cannot, so `watch` makes the engine refuse writes.
+inline nb::object detach(nb::handle x) {
+  return Trace::require({"detach", "x"}).view(x, StandIn::Form::detach, {}, [](Expr whole) {
+    return whole.recording->watch(whole.recording->stop_gradient(whole));
+  });
 }
 
 inline nb::object sum(nb::handle x, nb::handle axes, bool keepdims, nb::handle dtype) {
-  const Subject subject("sum", x);
-  subject.trace.elementwise = false;
-  const Expr total = subject.trace.recording->sum(
-      subject.value, axes.is_none() ? std::nullopt : std::optional(to_dims(axes)), keepdims,
-      dtype.is_none() ? std::nullopt : std::optional(to_dtype(dtype, {"sum", "dtype"})));
-  return subject.trace.result(total, {});
+  const auto summed = axes.is_none() ? std::nullopt : std::optional(to_dims(axes));
+  const auto type =
+      dtype.is_none() ? std::nullopt : std::optional(to_dtype(dtype, {"sum", "dtype"}));
+  return step_on("sum", x, [&](Trace& trace, Expr terms) {
+    nb::object labels = trace.has_labels()
+                            ? trace.labels_after("sum", {&x, 1}, nb::make_tuple(axes, keepdims))
+                            : nb::object();
+    trace.segment.elementwise = false;
+    return trace.result(terms.recording->sum(terms, summed, keepdims, type), {}, std::move(labels));
+  });
 }
 
 inline nb::object broadcast(nb::handle x, nb::handle shape) {
-  const Subject subject("broadcast", x);
-  return subject.trace.stand_in(subject.trace.recording->broadcast(subject.value, to_dims(shape)));
+  return step_on("broadcast", x, [&](Trace& trace, Expr value) {
+    return trace.stand_in(value.recording->broadcast(value, to_dims(shape)));
+  });
 }
 
 inline nb::object index(nb::handle shape, nb::handle strides, u64 offset) {
   Trace& trace = Trace::require({"index", "shape"});
-  return trace.stand_in(trace.recording->index(to_dims(shape), to_dims(strides), offset));
+  return trace.stand_in(trace.segment.recording->index(to_dims(shape), to_dims(strides), offset));
 }
 
 inline nb::object draw(const std::string& function, nb::handle x, nb::handle p, nb::handle seed,
                        bool is_fresh, u64 sequence, u64 offset, nb::handle dtype,
                        nb::handle strides) {
-  Trace& trace = Trace::require({function, "x"});
-  const Term chance = trace.term(p, {function, "p"});
-  const Expr like = trace.expr(x, {function, "x"});
-  Random random{.sequence = sequence, .offset = offset, .is_fresh = is_fresh};
-  if (!seed.is_none()) random.seed = trace.term(seed, {function, "seed"});
-  if (!dtype.is_none()) random.dtype = to_dtype(dtype, {function, "dtype"});
-  if (!strides.is_none()) random.strides = to_dims(strides);
-  return trace.stand_in(
-      trace.recording->draw(function, distribution_of(function), like, chance, random));
+  return step_on(function.c_str(), x, [&](Trace& trace, Expr like) {
+    const Term chance = trace.term(p, {function, "p"});
+    Random random{.sequence = sequence, .offset = offset, .is_fresh = is_fresh};
+    if (!seed.is_none()) random.seed = trace.term(seed, {function, "seed"});
+    if (!dtype.is_none()) random.dtype = to_dtype(dtype, {function, "dtype"});
+    if (!strides.is_none()) random.strides = to_dims(strides);
+    nb::object labels = trace.labels_after("like", std::array{x, p});
+    return trace.stand_in(
+        like.recording->draw(function, distribution_of(function), like, chance, random),
+        std::move(labels));
+  });
 }
 
 inline void require_seeds(const char* function, nb::handle since) {
-  const Subject subject(function, since);
-  subject.trace.recording->require_seeds(function, subject.value);
+  step_on(function, since,
+          [&](Trace&, Expr value) { value.recording->require_seeds(function, value); });
 }
 
 inline nb::object stop_gradient(nb::handle x) {
-  const Subject subject("stop_gradient", x);
-  return subject.trace.stand_in(subject.trace.recording->stop_gradient(subject.value));
+  return step_on("stop_gradient", x, [&](Trace& trace, Expr value) {
+    return trace.stand_in(value.recording->stop_gradient(value),
+                          trace.labels_after("like", {&x, 1}));
+  });
 }
 
 inline nb::tuple watch(const char* function, nb::handle x) {
   const Site site{function, "the argument to differentiate by"};
   Trace& trace = Trace::require(site);
-  const Expr watched = trace.recording->watch(trace.term(x, site));
-  return nb::make_tuple(trace.stand_in(watched), trace.stand_in(watched));
+  trace.make_room_to_differentiate();
+  return trace.step([&] {
+    const Expr watched = trace.segment.recording->watch(trace.term(x, site));
+    const nb::object labels = trace.labels_after("clone", {&x, 1});
+    const nb::object kept = trace.stand_in(watched, labels);
+    trace.watch(*as_stand_in(kept));
+    return nb::make_tuple(trace.stand_in(watched, labels), kept);
+  });
 }
 
 inline nb::list vjp(const char* function, nb::handle outputs, nb::handle cotangents,
                     nb::handle watched) {
   const Site site{function, "a result"};
   Trace& trace = Trace::require(site);
-  if (trace.realigned) throw ValueError(std::string(function) + ": the arguments' labels differ");
   const std::vector<Expr> results = exprs(trace, outputs, site);
   const std::vector<Expr> arguments = exprs(trace, watched, site);
   for (const Expr result : results) {
     for (const Expr argument : arguments) {
-      if (argument.shape() != result.shape()) trace.elementwise = false;
+      if (argument.shape() != result.shape()) trace.segment.elementwise = false;
     }
   }
   const std::vector<Term> weights = terms(trace, cotangents, {function, "a cotangent"});
-  return stand_ins(trace, trace.recording->vjp(results, weights, arguments));
+  if (trace.has_labels()) check_labels(trace, outputs, cotangents);
+  return stand_ins(trace, trace.segment.recording->vjp(results, weights, arguments), watched);
 }
 
 inline nb::list jvp(nb::handle outputs, nb::handle watched, nb::handle tangents) {
@@ -165,35 +207,27 @@ inline nb::list jvp(nb::handle outputs, nb::handle watched, nb::handle tangents)
   Trace& trace = Trace::require(site);
   const std::vector<Expr> results = exprs(trace, outputs, site);
   const std::vector<Term> directions = terms(trace, tangents, {"jvp", "a tangent"});
-  return stand_ins(trace, trace.recording->jvp(results, exprs(trace, watched, site), directions));
+  const std::vector<Expr> arguments = exprs(trace, watched, site);
+  if (trace.has_labels()) check_labels(trace, watched, tangents);
+  return stand_ins(trace, trace.segment.recording->jvp(results, arguments, directions), outputs);
 }
 
 inline nb::object derivative(nb::handle output, nb::handle watched) {
   const Site site{"derivative", "the result"};
   Trace& trace = Trace::require(site);
   const Expr result = trace.expr(output, site);
-  return trace.stand_in(trace.recording->derivative(result, trace.expr(watched, site)));
+  const Expr slope = trace.segment.recording->derivative(result, trace.expr(watched, site));
+  return trace.stand_in(slope, trace.labels_after("like", {&output, 1}));
 }
 
 inline void bind(nb::module_& module) {
   using namespace nb::literals;
   const auto x = "x"_a.none();
-  module.def("is_recording", [] { return Trace::current() != nullptr; });
-  module.def("current_adapter", [] { return Trace::require({"dtype", "x"}).adapter->self; });
-  module.def("current_inputs", [] {
-    nb::list inputs;
-    for (const nb::object& input : Trace::require({"device", "x"}).inputs) inputs.append(input);
-    return inputs;
-  });
-  module.def("shape_of",
-             [](nb::handle of) { return to_tuple(Subject("shape", of).value.shape()); });
-  module.def("dtype_of", [](nb::handle of) { return to_str(Subject("dtype", of).value.dtype); });
-  module.def("is_immutable",
-             [](nb::handle of) { return Subject("an in-place step", of).trace.is_immutable(of); });
   module.def("assign", assign);
   module.def("slice", slice);
   module.def("subscript", subscript);
-  module.def("transpose", transpose);
+  module.def("transpose", transpose, x, "axes"_a.none());
+  module.def("detach", detach);
   module.def("sum", sum, x, "axes"_a.none(), "keepdims"_a, "dtype"_a.none());
   module.def("broadcast", broadcast);
   module.def("index", index);

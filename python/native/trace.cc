@@ -9,15 +9,12 @@
 namespace lastbit::python {
 namespace {
 
-// NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): the GIL guards them
-thread_local Trace* current_trace = nullptr;
-u64 trace_count = 0;
-// NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
+using Form = StandIn::Form;
 
 [[noreturn]] void refuse_escaped(Site site) {
   throw TypeError(site +
-                  "is a stand-in that escaped from its fused function, or from the thread that "
-                  "runs it; return a value from that function to get an array");
+                  "is a stand-in that escaped from a fused call that failed, or from the thread "
+                  "that runs the call; return a value from that function to get an array");
 }
 
 // NumPy's own conversion would flush a subnormal if the caller's mode says so.
@@ -30,72 +27,174 @@ double value_of(nb::handle scalar) {
   return value;
 }
 
+bool is_scalar(nb::handle x) { return is_number(x) || is_numpy_scalar(x); }
+
+// The plain array of a labelled one, and its labels.
+nb::tuple split(nb::handle array, const Adapter& adapter, const Site& site) {
+  const nb::object parts = invoke(adapter.self.attr("split"), array);
+  if (parts.is_none()) throw Break(site + "is a " + kind_of(array) + " that cannot be fused");
+  return nb::borrow<nb::tuple>(parts);
+}
+
 }  // namespace
 
-Trace::Trace()
-    : recording(std::make_unique<Recording>(kNumPyPromotion)),
-      serial_(++trace_count),
-      outer_(current_trace) {
-  inputs.reserve(8);
-  values_.reserve(8);
-  current_trace = this;
+Trace::Trace(std::string_view name, Mode its_mode)
+    : mode(its_mode),
+      name_(name),
+      outer_(std::exchange(current(), this)),
+      protection_(captures, PyEval_GetFrame()) {}
+
+Trace::~Trace() {
+  current() = outer_;
+  for (Link* const list : {&pending_, &settled_}) {
+    while (!list->is_alone()) {
+      list->next->stand_in().trace = nullptr;
+      list->next->leave();
+    }
+  }
 }
 
-Trace* Trace::current() { return current_trace; }
+Trace*& Trace::current() {
+  thread_local Trace* innermost = nullptr;
+  return innermost;
+}
 
 Trace& Trace::require(Site site) {
-  if (current_trace == nullptr) refuse_escaped(site);
-  return *current_trace;
+  if (current() == nullptr) refuse_escaped(site);
+  return *current();
 }
 
-void Trace::close() {
-  if (open_) current_trace = outer_;
-  open_ = false;
+nb::object Trace::stand_in(const Expr& value, nb::object labels) {
+  nb::object object = new_stand_in();
+  StandIn& x = *as_stand_in(object);
+  x.trace = this;
+  x.expr = value;
+  x.segment = segment_number_;
+  x.labels = std::move(labels);
+  x.link.move_before(pending_);
+  ++pending_count_;
+  return object;
 }
 
-void Trace::join(const Adapter& library) {
-  if (library.priority <= adapter->priority) return;
-  adapter = &library;
-  was_tracking_ = library.is_tracking && library.is_tracking().is(Py_True);
-  recording->set_promotion(library.promotion());
+nb::object Trace::stand_in_for(nb::handle array, bool is_exposed) {
+  nb::object object = new_stand_in();
+  StandIn& x = *as_stand_in(object);
+  x.trace = this;
+  x.array = nb::borrow(array);
+  x.is_exposed = is_exposed && mode != Mode::record;
+  x.link.move_before(settled_);
+  if (mode == Mode::record) bind(x, {name_, "an argument"});  // inputs keep the arguments' order
+  return object;
+}
+
+bool Trace::owns(nb::handle object) const {
+  const StandIn* const x = as_stand_in(object);
+  return x != nullptr && x->trace == this;
+}
+
+void Trace::watch(StandIn& x) {
+  x.is_watched = true;
+  ++watched_;
+}
+
+void Trace::forget(StandIn& x) {
+  x.link.leave();
+  pending_count_ -= x.array ? 0 : 1;
+  watched_ -= x.is_watched ? 1 : 0;
 }
 
 Term Trace::term(nb::handle object, const Site& site) {
-  if (const StandIn* value = as_stand_in(object)) {
-    if (value->trace != serial_) refuse_escaped(site);
-    return value->expr;
+  if (StandIn* const x = as_stand_in(object)) {
+    if (x->trace == this) return x->segment == segment_number_ ? x->expr : bind(*x, site);
+    if (!x->array || (x->trace != nullptr && !x->trace->lends_arrays)) refuse_escaped(site);
+    return term(x->array, site);
   }
   if (PyFloat_CheckExact(object.ptr()))
     return Term(std::in_place_type<Number>, PyFloat_AS_DOUBLE(object.ptr()));
   if (std::optional<Number> number; read_number(object, number) && number) return *number;
   if (is_numpy_scalar(object)) return numpy_scalar(object, site);
-  return input(object, site);
+  return foreign(object, site);
 }
 
 Expr Trace::expr(nb::handle object, Site site) {
   const Term value = term(object, site);
-  if (const Number* number = std::get_if<Number>(&value)) return recording->number(*number);
+  if (const Number* number = std::get_if<Number>(&value)) return segment.recording->number(*number);
   return std::get<Expr>(value);
 }
 
-Expr Trace::input(nb::handle array, Site site) {
-  for (std::size_t k = 0; k < inputs.size(); ++k) {
-    if (inputs[k].is(array)) return values_[k];
+// The first use in this segment of a stand-in that has an array, or any use of an exposed one.
+Term Trace::bind(StandIn& x, const Site& site) {
+  if (!x.array) refuse_escaped(site);
+  if (is_scalar(x.array)) return term(x.array, site);
+  const Adapter& library = require_adapter(x.array, site);
+  nb::object array = x.array;
+  if (library.has_labels) {
+    const nb::tuple parts = split(x.array, library, site);
+    array = parts[0];
+    x.labels = parts[1];
+    has_labels_ = true;
   }
+  const Described described(array, site);
+  if (mode != Mode::record && !described.adapter.is_immutable) {
+    x.is_exposed = x.is_exposed || captures.meets(x.array, described.extent);
+    if (x.is_exposed) return captured(array, site, library.has_labels);
+    const bool may_be_exposed =
+        !captures.is_complete() || (captures.has_arrays() && !described.extent.is_known());
+    if (may_be_exposed) protection_.watch(array, described.adapter);
+  }
+  x.expr = input(array, described);
+  x.segment = segment_number_;
+  return x.expr;
+}
+
+Expr Trace::input(nb::handle array, const Described& described) {
+  if (const std::optional<Expr> known = segment.find(array)) return *known;
+  if (mode == Mode::record) return segment.add(array, described);
+  if (segment.inputs.size() == Segment::kMaxInputs && !can_break()) {
+    throw ValueError("fuse: a fused function may use at most " +
+                     std::to_string(Segment::kMaxInputs) + " arrays");
+  }
+  if (!described.is_readable && described.adapter.pytorch &&
+      !invoke(described.adapter.self.attr("takes_stand_in"), array).is(Py_True)) {
+    throw Break("fuse: a tensor is sparse or nested, and so cannot be fused");
+  }
+  segment.check_fits(array, described);
+  // Values that NumPy would have computed alone stay NumPy's.
+  if (segment.adapter->has_scalars && !described.adapter.has_scalars && pending_count_ > 0 &&
+      can_break()) {
+    throw Restart("fuse: arrays of two libraries meet");
+  }
+  return segment.add(array, described);
+}
+
+Expr Trace::captured(nb::handle array, const Site& site, bool must_copy) {
   const Adapter& library = require_adapter(array, site);
-  join(library);
-  View view;
-  std::vector<nb::object> kept;
-  bool weak = false;
-  if (library.adopt || !read_array(array, library, view, kept)) {
-    const auto type = nb::cast<nb::tuple>(invoke(library.self.attr("describe"), array));
-    view.dtype = to_dtype(type[0], site);
-    view.shape = to_dims(type[1]);
-    weak = nb::cast<bool>(type[2]);
+  nb::object read = nb::borrow(array);
+  if (mode != Mode::record && !library.is_immutable && !runs_next_) {
+    const Scoped<Trace*> suspended(current(), nullptr);
+    read = protection_.protect(array, library, must_copy);
   }
-  values_.push_back(recording->input(view.dtype, view.shape, weak));
-  inputs.push_back(nb::borrow(array));
-  return values_.back();
+  const std::optional<Expr> known = segment.find(read);
+  return known ? *known : input(read, Described(read, site));
+}
+
+// An array that came with no stand-in, or what NumPy makes one of.
+Expr Trace::foreign(nb::handle array, const Site& site) {
+  if (is_ndarray(array) || mode == Mode::record) return captured(array, site, false);
+  const Adapter& library = require_adapter(array, site);
+  if (library.has_labels) {
+    has_labels_ = true;
+    return captured(split(array, library, site)[0], site, true);
+  }
+  if (PyList_Check(array.ptr()) || PyTuple_Check(array.ptr()) || PyRange_Check(array.ptr())) {
+    if (std::ranges::any_of(leaves_of(array), as_stand_in))
+      throw Break(site + "is a " + kind_of(array) + " of arrays, which lastbit does not stack");
+    const nb::object converted = invoke(nb::module_::import_("numpy").attr("array"), array);
+    return input(converted, Described(converted, site));
+  }
+  if (!takes_stand_in(array))
+    throw Break(site + "is a " + kind_of(array) + ", which has arithmetic of its own");
+  return captured(array, site, false);
 }
 
 // It is no input, so it can join arrays on any device.
@@ -103,42 +202,60 @@ Term Trace::numpy_scalar(nb::handle scalar, Site site) {
   const DType dtype = to_dtype(scalar.attr("dtype"), site);
   const Term number =
       is_float(dtype) ? Number(value_of(scalar)) : term(scalar.attr("item")(), site);
-  has_numpy_scalars = true;
-  return adapter->strong_scalars ? recording->cast(number, dtype) : number;
+  segment.has_numpy_scalars = true;
+  return segment.adapter->strong_scalars ? segment.recording->cast(number, dtype) : number;
 }
 
-nb::object Trace::stand_in(const Expr& value) const {
-  if (was_tracking_ && adapter->is_tracking().is(Py_False)) {
-    throw TypeError(
-        "fuse: autograd cannot be turned off inside a fused function; put no_grad around the call, "
-        "or use stop_gradient");
-  }
-  return new_stand_in(value, serial_);
-}
-
-nb::object Trace::result(const Expr& value, std::span<const nb::handle> arguments) const {
+nb::object Trace::result(const Expr& value, std::span<const nb::handle> arguments,
+                         nb::object labels) {
   const auto is_array = [](nb::handle x) {
     const StandIn* const fields = as_stand_in(x);
     return fields != nullptr ? !fields->is_scalar : is_ndarray(x);
   };
-  nb::object object = stand_in(value);
-  as_stand_in(object)->is_scalar = std::ranges::none_of(arguments, is_array) && gives_scalar(value);
+  const bool is_scalar =
+      !labels && gives_scalar(value) && std::ranges::none_of(arguments, is_array);
+  nb::object object = stand_in(value, std::move(labels));
+  as_stand_in(object)->is_scalar = is_scalar;
   return object;
 }
 
 bool Trace::gives_scalar(const Expr& value) const {
-  return adapter->has_scalars && value.shape().empty();
+  return segment.adapter->has_scalars && value.shape().empty();
+}
+
+nb::object Trace::labels_after(std::string_view step, std::span<const nb::handle> operands,
+                               const nb::tuple& more) {
+  if (!has_labels_) return {};
+  const Site site{step, "an argument"};
+  nb::list described;
+  nb::object first;
+  for (const nb::handle operand : operands) {
+    const StandIn* const x = as_stand_in(operand);
+    const nb::handle array = x != nullptr && x->trace != this ? nb::handle(x->array) : operand;
+    const Adapter* const library = owns(operand) ? nullptr : adapter_of(array);
+    nb::object labels = owns(operand) ? x->labels : nb::object();
+    if (library != nullptr && library->has_labels) labels = split(array, *library, site)[1];
+    if (!first) first = labels;
+    described.append(labels             ? labels
+                     : is_scalar(array) ? nb::object(nb::none())
+                                        : to_tuple(expr(operand, site).shape()));
+  }
+  if (!first) return {};
+  described.extend(more);
+  try {
+    nb::object labels = invoke(first.attr("after"), step, by_library, described);
+    return labels.is_none() ? nb::object() : labels;
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+    throw Break(nb::str(error.value()).c_str());
+  }
 }
 
 bool Trace::is_immutable(nb::handle object) const {
-  const StandIn* const value = as_stand_in(object);
-  return owns(object) &&
-         (value->is_scalar || (adapter->is_immutable && !recording->input_slot(value->expr)));
-}
-
-bool Trace::owns(nb::handle object) const {
-  const StandIn* const value = as_stand_in(object);
-  return value != nullptr && value->trace == serial_;
+  const StandIn* const x = as_stand_in(object);
+  if (x == nullptr || x->is_scalar) return x != nullptr;
+  if (!x->array || mode == Mode::record) return segment.adapter->is_immutable;
+  return is_scalar(x->array) || adapter_of(x->array)->is_immutable;
 }
 
 // Each Term is built in its place: copying one costs more than the rest of this file's work.
@@ -147,37 +264,141 @@ Expr Trace::apply(const Operation& row, const nb::handle* arguments,
                   std::index_sequence<kIndex...>) {
   const std::array<Term, sizeof...(kIndex)> terms{
       term(arguments[kIndex], {row.name, row.arguments[kIndex]})...};
-  return recording->apply(row.op, terms);
+  return segment.recording->apply(row.op, terms);
+}
+
+Expr Trace::apply(const Operation& row, std::span<const nb::handle> arguments) {
+  // How a NumPy scalar promotes depends on the library, so an array must have joined before it.
+  for (std::size_t k = 0; segment.inputs.empty() && k < arguments.size(); ++k) {
+    const StandIn* const x = as_stand_in(arguments[k]);
+    if (!is_scalar(x != nullptr && x->array ? nb::handle(x->array) : arguments[k]))
+      term(arguments[k], {row.name, row.arguments[k]});
+  }
+  static_assert(kMaxArguments == 4);
+  switch (arguments.size()) {
+    case 1:
+      return apply(row, arguments.data(), std::make_index_sequence<1>());
+    case 2:
+      return apply(row, arguments.data(), std::make_index_sequence<2>());
+    case 3:
+      return apply(row, arguments.data(), std::make_index_sequence<3>());
+    default:
+      return apply(row, arguments.data(), std::make_index_sequence<4>());
+  }
+}
+
+// A step on NumPy arrays alone gives one, also among the steps of a library that accepts them.
+void Trace::check_library(std::span<const nb::handle> arguments) const {
+  const auto is_numpys = [](nb::handle x) {
+    const StandIn* const fields = as_stand_in(x);
+    if (fields != nullptr && !fields->array) return false;
+    const Adapter* const library = adapter_of(fields != nullptr ? nb::handle(fields->array) : x);
+    return library == nullptr || library->has_scalars;
+  };
+  if (segment.adapter->accepts_numpy && can_break() && std::ranges::all_of(arguments, is_numpys))
+    throw Restart("fuse: arrays of two libraries meet");
 }
 
 nb::object Trace::apply(Op op, std::span<const nb::handle> arguments, nb::handle out) {
-  static_assert(kMaxArguments == 4);
   const Operation& row = operation(op);
-  const Expr value = [&] {
-    switch (arguments.size()) {
-      case 1:
-        return apply(row, arguments.data(), std::make_index_sequence<1>());
-      case 2:
-        return apply(row, arguments.data(), std::make_index_sequence<2>());
-      case 3:
-        return apply(row, arguments.data(), std::make_index_sequence<3>());
-      default:
-        return apply(row, arguments.data(), std::make_index_sequence<4>());
-    }
-  }();
-  return out ? assign({row.name, "out"}, out, value, false) : result(value, arguments);
+  if (out) {
+    return write({row.name, "out"}, out, false, [&] {
+      const Expr value = apply(row, arguments);
+      if (labels_after(row.name, arguments))
+        throw Break(Site{row.name, "out"} + "has no labels, but an argument has");
+      return Term(value);
+    });
+  }
+  return step([&] {
+    check_library(arguments);
+    const Expr value = apply(row, arguments);
+    return result(value, by_library ? arguments.first(0) : arguments,
+                  labels_after(row.name, arguments));
+  });
 }
 
-nb::object Trace::assign(Site site, nb::handle target, const Term& value, bool any_cast) {
-  StandIn* fields = as_stand_in(target);
-  if (fields == nullptr) {
-    require_adapter(target, site);
-    if (is_numpy_scalar(target)) throw ValueError(site + "is a NumPy scalar, which is read-only");
-  }
-  const Expr after = recording->assign(site.function, expr(target, site), value, any_cast);
-  if (fields == nullptr) return stand_in(after);
-  fields->expr = after;
+nb::object Trace::assign(Site site, nb::handle target, nb::handle value, bool any_cast) {
+  return write(site, target, any_cast, [&] {
+    const Term given = term(value, {site.function, "x"});
+    if (labels_after("clone", {&value, 1})) throw Break(site + "has no labels, but x has");
+    return given;
+  });
+}
+
+template <class Compute>
+nb::object Trace::write(Site site, nb::handle target, bool any_cast, const Compute& compute) {
+  const bool runs_next = step([&] {
+    const Scoped<bool> scope(runs_next_, must_write_at_once(target, site));
+    const Expr place = expr(target, site);
+    const Term value = compute();
+    StandIn* const x = owns(target) ? as_stand_in(target) : nullptr;
+    segment.will_write(x != nullptr && x->parent ? x->root().expr : place, mode != Mode::record);
+    const Expr after = segment.recording->assign(site.function, place, value, any_cast);
+    if (x != nullptr && !x->array) x->expr = after;
+    return runs_next_;
+  });
+  if (runs_next) flush();
   return nb::borrow(target);
+}
+
+// It must if the function could next read that memory through the array's own library.
+bool Trace::must_write_at_once(nb::handle target, Site site) {
+  StandIn* const root = owns(target) ? &as_stand_in(target)->root() : nullptr;
+  if (root == nullptr && as_stand_in(target) != nullptr) term(target, site);  // which checks it
+  const StandIn* const holder = root != nullptr ? root : as_stand_in(target);
+  const nb::handle array = holder != nullptr ? nb::handle(holder->array) : target;
+  if (array) require_adapter(array, site);
+  if (array && is_numpy_scalar(array))
+    throw ValueError(site + "is a NumPy scalar, which is read-only");
+  if (mode == Mode::record) return false;
+
+  if (root != nullptr && root->labels) throw Break(site + "has labels or a mask");
+  if (!array) {
+    if (root->is_shared && can_break()) throw Restart(site + "has been sliced");
+    return false;
+  }
+  const Adapter& library = *adapter_of(array);
+  if (library.is_immutable && !by_library) return false;  // its adapter refuses the call
+  const bool is_converted = !library.direct && library.has_scalars && !is_any_ndarray(array);
+  if (library.has_labels || library.is_immutable || is_converted)
+    throw Break(site + "is a " + kind_of(array) + ", which lastbit cannot write to here");
+  if (segment.adapter->is_immutable) throw Restart(site + "is from another library");
+  for (Link* link = pending_.next; has_detached_ && link != &pending_; link = link->next) {
+    if (link->stand_in().form == Form::detach && &link->stand_in().root() == root)
+      throw Restart(site + "shares its memory with a detached tensor");
+  }
+
+  if (root != nullptr && !root->is_exposed && captures.explore(Captures::kFar) &&
+      !captures.meets(array, captures.has_arrays() ? Extent::of(array, library) : Extent{})) {
+    return false;
+  }
+  if (!can_break()) {
+    throw Break(site + "is a captured array, or shares memory with one; pass it as an argument");
+  }
+  return true;
+}
+
+nb::object Trace::view(nb::handle x, Form form, nb::handle index,
+                       const std::function<Expr(Expr)>& derive) {
+  return step([&] {
+    const Site site{"indexing", "x"};
+    const Expr whole = expr(x, site);
+    if (labels_after("clone", {&x, 1})) throw Break(site + "has labels or a mask");
+    StandIn* const parent = owns(x) ? as_stand_in(x) : nullptr;
+    if (parent != nullptr && form != Form::detach)
+      segment.will_view(parent->root().expr, mode != Mode::record);
+    nb::object object = stand_in(derive(whole));
+    if (parent == nullptr || parent->is_scalar) return object;
+    StandIn& part = *as_stand_in(object);
+    part.parent = nb::borrow(x);
+    part.form = form;
+    part.index = nb::borrow(index);
+    parent->root().is_shared = !parent->root().array;
+    has_detached_ = has_detached_ || form == Form::detach;
+    // `whole` may be a copy, so the view is the library's own.
+    if (parent->is_exposed) settle(part, array_of(part));
+    return object;
+  });
 }
 
 }  // namespace lastbit::python

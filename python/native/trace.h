@@ -1,70 +1,164 @@
 // A fused function while it runs on stand-ins.
+//
+// Steps are recorded into a Segment, and run together. A break ends the segment early: it runs what
+// has been recorded, so that every stand-in has an array and every write is done. trace.cc records
+// steps, and trace_breaks.cc ends segments.
 #pragma once
 
-#include <memory>
+#include <exception>
+#include <functional>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "arrays.h"
-#include "lastbit/recording.h"
+#include "protection.h"
+#include "segment.h"
 #include "stand_in.h"
 
 namespace lastbit::python {
 
-// The thread's current Trace from construction until `close`. Fused functions that it calls join
-// it.
+// Sets a variable while it lives.
+template <class T>
+class Scoped {
+ public:
+  Scoped(T& variable, T value) : variable_(variable), before_(std::exchange(variable, value)) {}
+  Scoped(const Scoped&) = delete;
+  Scoped& operator=(const Scoped&) = delete;
+  ~Scoped() { variable_ = before_; }
+
+ private:
+  T& variable_;
+  T before_;
+};
+
+// The thread's current Trace while it lives. Fused functions that it calls join it.
 class Trace {
  public:
-  Trace();
+  enum class Mode : u8 {
+    breaks,
+    strict,  // a break is a refusal
+    record,  // the caller wants one Recording, and runs it itself
+  };
+
+  Trace(std::string_view name, Mode mode);
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
-  ~Trace() { close(); }
+  ~Trace();
 
-  static Trace* current();
+  static Trace*& current();
   // The current one, for a stand-in that `site` was given.
   static Trace& require(Site site);
-  void close();
 
-  // Follows the library's rules from now on, unless one of higher priority has been seen.
-  void join(const Adapter& library);
+  // Stand-ins.
+  nb::object stand_in(const Expr& value, nb::object labels = {});
+  nb::object stand_in_for(nb::handle array, bool is_exposed);
+  bool owns(nb::handle object) const;
+  bool has_stand_ins() const { return !pending_.is_alone() || !settled_.is_alone(); }
+  // From here on no break is possible, until that stand-in is gone.
+  void watch(StandIn& x);
+  void forget(StandIn& x);
+
+  // Runs a function that records one step, again after a break if it throws a Restart. Terms do not
+  // outlast a break, so they are taken inside.
+  template <class Record>
+  auto step(const Record& record) {
+    make_room();
+    try {
+      return record();
+    } catch (const Restart&) {
+      if (!can_break()) throw;
+    }
+    flush();
+    return record();
+  }
   // Of a stand-in, a number, or an array, which becomes an input.
   Term term(nb::handle object, const Site& site);
   // The same, with a number as a float64 value.
   Expr expr(nb::handle object, Site site);
-  nb::object stand_in(const Expr& value) const;
   // Of a lastbit function, which gives a NumPy scalar only if it was given no array.
-  nb::object result(const Expr& value, std::span<const nb::handle> arguments) const;
+  nb::object result(const Expr& value, std::span<const nb::handle> arguments, nb::object labels);
+  // Those of a step's result, or null. `more` are further arguments of Labels.after.
+  nb::object labels_after(std::string_view step, std::span<const nb::handle> operands,
+                          const nb::tuple& more = {});
+  bool has_labels() const { return has_labels_; }
   // Whether NumPy's own operators, sums and indexing would give that value as a scalar.
   bool gives_scalar(const Expr& value) const;
   // Whether `x += y` makes a new x, and leaves its other names as they were.
   bool is_immutable(nb::handle object) const;
-  // Whether it is one of this Trace's stand-ins.
-  bool owns(nb::handle object) const;
 
+  // Whole steps.
   nb::object apply(Op op, std::span<const nb::handle> arguments, nb::handle out);
-  // Returns the stand-in for `target`.
-  nb::object assign(Site site, nb::handle target, const Term& value, bool any_cast);
+  // Returns `target`.
+  nb::object assign(Site site, nb::handle target, nb::handle value, bool any_cast);
+  // `derive` records the view of an Expr.
+  nb::object view(nb::handle x, StandIn::Form form, nb::handle index,
+                  const std::function<Expr(Expr)>& derive);
 
-  std::unique_ptr<Recording> recording;
-  std::vector<nb::object> inputs;
-  const Adapter* adapter = &numpy_adapter();
-  bool elementwise = true;  // no sum, slice or transposition
-  bool realigned = false;   // the arguments are copies, aligned by their labels
-  bool has_numpy_scalars = false;
+  // Breaks.
+  bool can_break() const { return mode == Mode::breaks && watched_ == 0 && !has_failed_; }
+  void flush();
+  // What is differentiated lies in one segment, so that had better not be half full.
+  void make_room_to_differentiate();
+  // The last one. It also writes `results` to `outs`.
+  void finish(std::span<const Expr> results, const Objects& outs, std::span<const nb::object> kept);
+  // After this the stand-in's array may be read or written at any time.
+  void expose(StandIn& x);
+  // Keeps the array's values for `undo`, unless it has them.
+  void save(nb::handle array);
+  // Gives the arrays that were written the values they had before the call.
+  void undo();
+  // Raises that error as the reason why no break is possible. The call then fails with it, even if
+  // the function catches it, as PyTorch's operators do.
+  [[noreturn]] void refuse(const std::exception_ptr& error);
+  bool has_failed() const { return has_failed_; }
+  bool has_locks() const { return protection_.has_locks(); }
+
+  Mode mode;
+  Captures captures;
+  Segment segment;
+  nb::object refusal;
+  std::exception_ptr interruption;  // by a signal, which waits until the call has ended
+  bool by_library = false;          // the step was spelled with the library's operator or function
+  bool lends_arrays = false;        // the library is at work, and a stand-in passes for its array
 
  private:
   template <std::size_t... kIndex>
   Expr apply(const Operation& row, const nb::handle* arguments, std::index_sequence<kIndex...>);
-  Expr input(nb::handle array, Site site);
+  Expr apply(const Operation& row, std::span<const nb::handle> arguments);
+  template <class Compute>
+  nb::object write(Site site, nb::handle target, bool any_cast, const Compute& compute);
+  bool must_write_at_once(nb::handle target, Site site);
+  void check_library(std::span<const nb::handle> arguments) const;
+  Term bind(StandIn& x, const Site& site);
+  Expr input(nb::handle array, const Described& described);
+  Expr captured(nb::handle array, const Site& site, bool must_copy);
+  Expr foreign(nb::handle array, const Site& site);
   Term numpy_scalar(nb::handle scalar, Site site);
+  void make_room();
+  void end_segment(std::span<const Expr> results, const Objects& outs,
+                   std::span<const nb::object> kept, bool is_last);
+  void run(std::span<const Expr> results, Objects outs, std::span<const nb::object> kept,
+           bool is_last);
+  void settle(StandIn& x, nb::object array);
 
-  std::vector<Expr> values_;  // of the inputs
-  u64 serial_;
+  std::string_view name_;
   Trace* outer_;
-  bool open_ = true;
-  bool was_tracking_ = false;
+  Protection protection_;
+  Link pending_;  // in the order of their making
+  Link settled_;
+  std::vector<std::pair<nb::object, nb::object>> saved_;
+  u32 segment_number_ = 1;
+  int pending_count_ = 0;
+  int watched_ = 0;
+  bool has_labels_ = false;
+  bool has_detached_ = false;
+  bool runs_next_ = false;  // the step is a write that a break follows
+  bool has_failed_ = false;
 };
+
+// The array of a stand-in that is no pending value, as a view if need be.
+nb::object array_of(StandIn& x);
 
 }  // namespace lastbit::python

@@ -1,95 +1,75 @@
 #include "trees.h"
 
+#include <structmember.h>
+
+#include <algorithm>
 #include <string>
-#include <unordered_set>
 #include <utility>
 
 #include "arrays.h"
-#include "trace.h"
 
 namespace lastbit::python {
 namespace {
 
 constexpr int kMaxDepth = 64;
-constexpr int kMaxReferences = 4;
 
-enum class Shape : u8 { leaf, tuple, named_tuple, list, dict, dataclass };
-
-Shape shape_of(nb::handle tree) {
-  PyObject* const node = tree.ptr();
-  if (PyTuple_CheckExact(node)) return Shape::tuple;
-  if (PyList_CheckExact(node)) return Shape::list;
-  if (PyDict_CheckExact(node)) return Shape::dict;
-  if (PyTuple_Check(node)) return nb::hasattr(tree, "_make") ? Shape::named_tuple : Shape::leaf;
-  const bool is_of_a_class = (Py_TYPE(node)->tp_flags & Py_TPFLAGS_HEAPTYPE) != 0;
-  // A dataclass that is also a dict keeps each value twice.
-  return is_of_a_class && as_stand_in(tree) == nullptr && !PyDict_Check(node) &&
-                 adapter_of(tree) == nullptr && nb::hasattr(tree.type(), "__dataclass_fields__")
-             ? Shape::dataclass
-             : Shape::leaf;
+void check(int status) {
+  if (status != 0) throw nb::python_error();
 }
 
-nb::object imported(const char* module, const char* name) {
-  return nb::module_::import_(module).attr(name);
+// Other subclasses of dict may keep more state than their entries.
+bool is_standard_dict(nb::handle object) {
+  static const nb::object* instance = nullptr;
+  const nb::object& with_default = lazily(instance, [] {
+    return new nb::object(nb::module_::import_("collections").attr("defaultdict"));
+  });
+  return PyDict_CheckExact(object.ptr()) || PyODict_CheckExact(object.ptr()) ||
+         object.type().is(with_default);
 }
 
-// The keys of a dict, or the names of a dataclass's fields that are set.
-Objects keys_of(nb::handle tree, Shape shape) {
-  if (shape == Shape::dict) return to_objects(tree);
-  Objects names;
-  for (const nb::handle field : invoke(imported("dataclasses", "fields"), tree)) {
-    if (nb::object name = field.attr("name"); nb::hasattr(tree, name))
-      names.push_back(std::move(name));
-  }
-  return names;
+// One with a __new__ or __del__ of its own is more than its attributes, and cannot be copied.
+bool is_plain_dataclass(nb::handle object) {
+  static const nb::handle kFields = PyUnicode_InternFromString("__dataclass_fields__");
+  const PyTypeObject* const type = Py_TYPE(object.ptr());
+  return type->tp_new == PyBaseObject_Type.tp_new && type->tp_finalize == nullptr &&
+         nb::hasattr(object.type(), kFields) && adapter_of(object) == nullptr;
 }
 
-template <class Visit>
-void each_child(nb::handle tree, Shape shape, const Visit& visit) {
-  if (shape == Shape::dict || shape == Shape::dataclass) {
-    for (const nb::object& key : keys_of(tree, shape))
-      visit(shape == Shape::dict ? nb::object(tree[key]) : nb::getattr(tree, key));
+void add_attributes(nb::handle object, Contents& contents) {
+  if (const nb::object attributes = nb::steal(PyObject_GenericGetDict(object.ptr(), nullptr))) {
+    for (const auto [name, value] : nb::borrow<nb::dict>(attributes)) {
+      contents.keys.push_back(nb::borrow(name));
+      contents.values.push_back(nb::borrow(value));
+    }
   } else {
-    for (const nb::handle item : tree) visit(item);
+    PyErr_Clear();  // it has only slots
+  }
+  for (const PyTypeObject* type = Py_TYPE(object.ptr()); type != nullptr; type = type->tp_base) {
+    for (const PyMemberDef* slot = type->tp_members; slot != nullptr && slot->name != nullptr;
+         ++slot) {
+      if (slot->type != T_OBJECT_EX) continue;
+      PyObject* const value =
+          *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(object.ptr()) + slot->offset);
+      if (value == nullptr) continue;
+      contents.keys.push_back(checked(PyUnicode_InternFromString(slot->name)));
+      contents.values.push_back(nb::borrow(value));
+    }
   }
 }
 
-Shape checked_shape(nb::handle tree, int depth) {
-  if (depth > kMaxDepth) throw ValueError("fuse: the results are nested too deeply");
-  return shape_of(tree);
+bool are_same(const Objects& a, const Objects& b) {
+  return std::ranges::equal(a, b, [](nb::handle x, nb::handle y) { return x.is(y); });
 }
 
-void add_leaves(nb::handle tree, int depth, Objects& leaves) {
-  const Shape shape = checked_shape(tree, depth);
-  if (shape == Shape::leaf) {
-    leaves.push_back(nb::borrow(tree));
-  } else {
-    each_child(tree, shape, [&](nb::handle child) { add_leaves(child, depth + 1, leaves); });
-  }
-}
-
-// Takes its leaves from the front of `leaves`.
-nb::object rebuilt(nb::handle tree, int depth, std::span<const nb::object>& leaves) {
-  const Shape shape = checked_shape(tree, depth);
-  if (shape == Shape::leaf) {
-    if (leaves.empty()) throw ValueError("fuse: the results changed while they were computed");
-    return std::exchange(leaves, leaves.subspan(1)).front();
-  }
-  nb::list children;
-  each_child(tree, shape,
-             [&](nb::handle child) { children.append(rebuilt(child, depth + 1, leaves)); });
-  if (shape == Shape::list) return children;
-  if (shape == Shape::tuple) return checked(PyList_AsTuple(children.ptr()));
-  if (shape == Shape::named_tuple) return invoke(tree.attr("_make"), children);
-  // Without __init__ and __setattr__, since a dataclass may have a __post_init__, or be frozen.
-  const bool is_dict = shape == Shape::dict;
-  nb::object copy = is_dict ? nb::dict() : invoke(imported("copy", "copy"), tree);
-  const auto set = is_dict ? PyDict_SetItem : PyObject_GenericSetAttr;
-  for (std::size_t k = 0; const nb::object& key : keys_of(tree, shape)) {
-    if (set(copy.ptr(), key.ptr(), checked(PySequence_GetItem(children.ptr(), k++)).ptr()) != 0)
-      throw nb::python_error();
-  }
-  return copy;
+nb::object mapped_at(int depth, nb::handle tree, const Replace& replacement,
+                     std::optional<Container> only) {
+  const Container kind = container_of(tree);
+  if (kind == Container::none || kind != only.value_or(kind)) return replacement(tree);
+  check_depth(depth + 1);
+  Contents contents(tree, kind);
+  const Objects before = contents.values;
+  for (nb::object& value : contents.values) value = mapped_at(depth + 1, value, replacement, only);
+  return are_same(before, contents.values) ? nb::borrow(tree) : contents.like(tree);
 }
 
 }  // namespace
@@ -106,17 +86,104 @@ Objects to_objects(nb::handle sequence) {
   return objects;
 }
 
+Container container_of(nb::handle object) {
+  PyObject* const node = object.ptr();
+  if (PyTuple_CheckExact(node)) return Container::tuple;
+  if (PyList_CheckExact(node)) return Container::list;
+  if (PyDict_Check(node)) return is_standard_dict(object) ? Container::dict : Container::none;
+  if (PyTuple_Check(node))
+    return nb::hasattr(object, "_make") ? Container::named_tuple : Container::none;
+  return is_plain_dataclass(object) ? Container::dataclass : Container::none;
+}
+
+void check_depth(int depth) {
+  if (depth <= kMaxDepth) return;
+  throw ValueError("fuse: the arguments or results are nested too deeply, past " +
+                   std::to_string(kMaxDepth) + " containers");
+}
+
+Contents::Contents(nb::handle container, Container its_kind) : kind(its_kind) {
+  if (kind == Container::dataclass) {
+    add_attributes(container, *this);
+  } else if (kind != Container::dict) {
+    PyObject* const* const items = PySequence_Fast_ITEMS(container.ptr());
+    values.reserve(Py_SIZE(container.ptr()));
+    for (PyObject* const item : std::span(items, Py_SIZE(container.ptr())))
+      values.push_back(nb::borrow(item));
+  } else {
+    // An OrderedDict keeps its order apart from the entries.
+    keys = to_objects(PyODict_Check(container.ptr()) ? nb::borrow(container)
+                                                     : checked(PyDict_Keys(container.ptr())));
+    for (const nb::object& key : keys)
+      values.push_back(checked(Py_XNewRef(PyDict_GetItemWithError(container.ptr(), key.ptr()))));
+  }
+}
+
+bool Contents::is_same(const Contents& other) const {
+  return are_same(keys, other.keys) && are_same(values, other.values);
+}
+
+bool Contents::replace(const Replace& replacement) {
+  bool has_changed = false;
+  for (Objects* const objects : {&keys, &values}) {
+    for (nb::object& object : *objects) {
+      nb::object other = replacement(object);
+      has_changed = has_changed || !other.is(object);
+      object = std::move(other);
+    }
+  }
+  return has_changed;
+}
+
+nb::object Contents::like(nb::handle model) const {
+  if (kind == Container::list) return to_list(values);
+  if (kind == Container::named_tuple) return invoke(model.attr("_make"), to_list(values));
+  if (kind == Container::tuple) return checked(PyList_AsTuple(to_list(values).ptr()));
+  const nb::object fresh =
+      kind == Container::dataclass
+          ? checked(PyBaseObject_Type.tp_new(Py_TYPE(model.ptr()), nb::tuple().ptr(), nullptr))
+      : PyDict_CheckExact(model.ptr()) ? nb::dict()
+                                       : invoke(model.attr("copy"));
+  write_to(fresh);
+  return fresh;
+}
+
+void Contents::write_to(nb::handle container) const {
+  PyObject* const target = container.ptr();
+  if (kind == Container::list)
+    return check(PyList_SetSlice(target, 0, PY_SSIZE_T_MAX, to_list(values).ptr()));
+  // Entries under unchanged keys stay in place, for other threads that read them meanwhile.
+  const Contents old(container, kind);
+  std::size_t kept = 0;
+  while (kept < std::min(keys.size(), old.keys.size()) && keys[kept].is(old.keys[kept])) ++kept;
+  const bool is_dict = kind == Container::dict;
+  for (const nb::object& key : std::span(old.keys).subspan(kept)) {
+    check(is_dict ? PyObject_DelItem(target, key.ptr())
+                  : PyObject_GenericSetAttr(target, key.ptr(), nullptr));
+  }
+  for (std::size_t k = 0; k < keys.size(); ++k) {
+    if (k < kept && values[k].is(old.values[k])) continue;
+    check((is_dict ? PyObject_SetItem : PyObject_GenericSetAttr)(target, keys[k].ptr(),
+                                                                 values[k].ptr()));
+  }
+}
+
+nb::object mapped(nb::handle tree, const Replace& replacement, std::optional<Container> only) {
+  return mapped_at(0, tree, replacement, only);
+}
+
 Objects leaves_of(nb::handle tree) {
-  constexpr int kUsualLeaves = 8;
   Objects leaves;
-  leaves.reserve(kUsualLeaves);
-  add_leaves(tree, 0, leaves);
+  mapped(tree, [&](nb::handle leaf) { return leaves.emplace_back(nb::borrow(leaf)); });
   return leaves;
 }
 
 nb::object with_leaves(nb::handle tree, const Objects& leaves) {
-  std::span<const nb::object> left = leaves;
-  return rebuilt(tree, 0, left);
+  std::size_t taken = 0;
+  return mapped(tree, [&](nb::handle) {
+    if (taken == leaves.size()) throw ValueError("fuse: a nest changed while it was computed");
+    return leaves[taken++];
+  });
 }
 
 Objects outs_for(std::string_view name, nb::handle out, std::size_t count) {
@@ -127,28 +194,6 @@ Objects outs_for(std::string_view name, nb::handle out, std::size_t count) {
                      std::to_string(count) + " results");
   }
   return outs;
-}
-
-// By the garbage collector's links, which runs no Python code. Classes, modules and functions would
-// lead to everything.
-bool holds(nb::handle leaf, const std::function<bool(nb::handle)>& is_wanted) {
-  if (PyObject_IS_GC(leaf.ptr()) == 0) return false;
-  std::vector<PyObject*> reached{leaf.ptr()};
-  std::unordered_set<PyObject*> seen;
-  const visitproc reach = [](PyObject* object, void* objects) {
-    static_cast<std::vector<PyObject*>*>(objects)->push_back(object);
-    return 0;
-  };
-  for (int distance = 0; distance <= kMaxReferences; ++distance) {
-    for (PyObject* const object : std::exchange(reached, {})) {
-      if (is_wanted(object)) return true;
-      if (distance < kMaxReferences && PyObject_IS_GC(object) != 0 && !PyType_Check(object) &&
-          !PyModule_Check(object) && !PyFunction_Check(object) && seen.insert(object).second) {
-        Py_TYPE(object)->tp_traverse(object, reach, &reached);
-      }
-    }
-  }
-  return false;
 }
 
 }  // namespace lastbit::python

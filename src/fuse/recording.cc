@@ -24,6 +24,8 @@ Recording::~Recording() = default;
 
 void Recording::set_promotion(Promotion promotion) { graph_->promotion = promotion; }
 
+int Recording::operation_count() const { return graph_->operation_count; }
+
 Graph& Recording::open(std::span<const Expr> used) {
   if (graph_->finished ||
       std::ranges::any_of(used, [&](const Expr& x) { return x.recording != this; })) {

@@ -73,7 +73,7 @@ def test_libraries_do_not_mix():
         lambda: lb.add_(tensor, ONES),
         lambda: lb.add(ONES, 1, out=tensor),
         lambda: lb.add(tensor, [1.0]),
-        lambda: lb.fuse(lambda x: x + ONES)(tensor, out=tensor),
+        lambda: lb.fuse(lambda x: lb.add(x, ONES))(tensor, out=tensor),
     ):
         with pytest.raises(TypeError, match=r"is from NumPy but .* is from PyTorch"):
             call()

@@ -198,9 +198,9 @@ def test_sizes_that_overflow_are_refused():
     column = np.broadcast_to(np.float32(1), (1 << 32, 1))
     for call in [
         lb.add,
-        lb.fuse(lambda a, b: a + b),
-        lb.fuse(lambda a, b: lb.sum(a + b)),
-        lb.grad(lambda a, b: a * b),
+        lb.fuse(lambda a, b: a + b, strict=True),
+        lb.fuse(lambda a, b: lb.sum(a + b), strict=True),
+        lb.grad(lambda a, b: lb.mul(a, b)),
         lb.bernoulli_like,
     ]:
         with pytest.raises(ValueError, match=r"overflows 64 bits|does not broadcast"):

@@ -5,7 +5,6 @@ import dataclasses
 import inspect
 import operator
 import pickle
-import types
 from concurrent.futures import ThreadPoolExecutor
 
 import lastbit as lb
@@ -272,15 +271,6 @@ def test_a_dataclass_of_results():
     assert out.tolist() == [4, 4]
 
 
-@pytest.mark.parametrize("kind", [types.SimpleNamespace, collections.OrderedDict])
-def test_other_objects_cannot_hold_results(kind):
-    x = np.ones(2)
-    with pytest.raises(TypeError, match=f"{kind.__name__} holds computed values"):
-        lb.fuse(lambda a: (lb.neg_(a), kind(values=[a + 1])))(x)
-    assert x.tolist() == [1, 1]
-    assert lb.fuse(lambda a: kind(values=a.shape))(x) == kind(values=(2,))
-
-
 def test_pickling_leaves_a_function_of_the_main_module_as_it_was():
     script = """
     import pickle, cloudpickle, lastbit as lb
@@ -354,14 +344,6 @@ def test_a_refused_call_writes_nothing():
         assert x.tolist() == out.tolist() == [1] * 4
 
 
-def test_writes_to_captured_arrays():
-    state = np.ones(2)
-    assert lb.fuse(lambda x: lb.add_(state, x) * 2)(np.ones(2)).tolist() == [4, 4]
-    assert state.tolist() == [2, 2]
-    with pytest.raises(TypeError, match="captured"):
-        lb.fuse(lambda x: operator.iadd(state, x))(np.ones(2))
-
-
 @pytest.mark.parametrize("dtype", FLOATS[:2], ids=str)
 def test_16_bit_values_stay_in_float32(dtype, device, rng):
     values = random_values(rng, dtype, 500)
@@ -375,16 +357,6 @@ def test_16_bit_values_stay_in_float32(dtype, device, rng):
     )
     assert_same(device.get(cast), stored.astype("float32"))
     assert device.get(compared).all()
-
-
-def test_a_stand_in_that_escapes():
-    kept = []
-    lb.fuse(kept.append)(np.ones(2))
-    (escaped,) = kept
-    for use in lb.erf, lb.sum, scaled, np.exp, operator.neg, lambda x: x.shape:
-        with pytest.raises(TypeError, match="escaped"):
-            use(escaped)
-    assert "escaped" in repr(escaped)
 
 
 def test_an_exception_ends_the_recording():
@@ -414,13 +386,19 @@ def test_limits():
             x = x + 1
         return x
 
-    assert lb.fuse(chain)(np.zeros(2), 2000).tolist() == [2000, 2000]
+    assert lb.fuse(chain, strict=True)(np.zeros(2), 2000).tolist() == [2000, 2000]
     with pytest.raises(ValueError, match=r"2,?000"):
-        lb.fuse(chain)(np.zeros(2), 10**9)
-    total = lb.fuse(lambda *arrays: sum(arrays))
-    assert total(*np.ones((63, 2))).tolist() == [63, 63]
-    with pytest.raises(ValueError, match="4096"):
-        lb.fuse(lambda *arrays: arrays[0] + 1)(*np.ones((4097, 2)))
+        lb.fuse(chain, strict=True)(np.zeros(2), 10**9)
+    assert lb.fuse(chain)(np.zeros(2), 7001).tolist() == [7001, 7001]
+
+    def total(*arrays):
+        return sum(arrays)
+
+    assert lb.fuse(total, strict=True)(*np.ones((64, 2))).tolist() == [64, 64]
+    with pytest.raises(ValueError, match=r"at most \d+ arrays"):
+        lb.fuse(total, strict=True)(*np.ones((1500, 2)))
+    assert lb.fuse(total)(*np.ones((1500, 2))).tolist() == [1500, 1500]
+    assert sum(lb.fuse(lambda x: [x * k for k in range(1500)])(np.ones(1))) == 1500 * 1499 / 2
 
 
 def test_printing():

@@ -155,8 +155,3 @@ def test_derivatives_come_from_inputs():
 def test_refusals(error, message, call):
     with pytest.raises(error, match=message):
         call()
-
-
-def test_a_tuple_of_arrays_to_differentiate_by_is_refused_by_name():
-    with pytest.raises(TypeError, match="grad: argument 0 is a tuple of arrays"):
-        lb.grad(lambda pair: pair[0] * pair[1])((ROWS, WEIGHTS))

@@ -57,7 +57,7 @@ def test_the_powers_of_pytorch(torch_device):
 
 def test_negative_powers_are_refused_and_write_nothing(library):
     x = library.put(np.array([1, 2]))
-    for f in lb.pow, lb.pow_, lb.fuse(operator.ipow):
+    for f in lb.pow, lb.pow_, lb.fuse(operator.ipow, strict=True):
         with pytest.raises(ValueError, match="negative integer powers"):
             f(x, -1)
     assert_same(library.get(x), np.array([1, 2]))

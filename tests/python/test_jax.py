@@ -187,10 +187,7 @@ def test_weak_types_stay_weak(place, mode):
 def test_refusals(mode):
     x = jnp.ones(3)
 
-    def update(a):
-        a += 1
-
-    for write in lb.erf_, lb.zero_, lb.fuse(update), lambda a: lb.erf(a, out=np.ones(3)):
+    for write in lb.erf_, lb.zero_, lb.fuse(lb.neg_), lambda a: lb.erf(a, out=np.ones(3)):
         with pytest.raises(TypeError, match="JAX arrays are immutable"):
             mode(write)(x)
     with pytest.raises(TypeError, match="erf: x is complex64"):

@@ -1,4 +1,6 @@
-"""Code written for NumPy, SciPy or PyTorch fuses to the same values, or is refused by name."""
+"""Code written for NumPy, SciPy or PyTorch fuses to the same values, or breaks by name."""
+
+import functools
 
 import lastbit as lb
 import numpy as np
@@ -10,6 +12,7 @@ F = torch.nn.functional
 
 X, Y, Z = np.random.default_rng(0).uniform(0.1, 0.9, (3, 4, 5))
 W = torch.from_numpy(Z)
+fuse = functools.partial(lb.fuse, strict=True)
 NAMES = [name for name in lb._functions.__all__ if not name.endswith("_")]
 
 
@@ -28,7 +31,7 @@ def test_every_ufunc_is_recorded_rightly_or_refused():
                 continue
             arguments = [X, Y, Z, X, Y, Z, X][: function.nin]
             try:
-                fused = lb.fuse(function)(*arguments)
+                fused = fuse(function)(*arguments)
             except TypeError as error:
                 assert function.__name__ in str(error)  # noqa: PT017
             else:
@@ -53,10 +56,10 @@ def test_every_pytorch_function_of_the_same_name(home):
                 continue
             if home is torch.Tensor:
                 assert_close(
-                    lb.fuse(lambda x, *rest, n=name: getattr(x, n)(*rest))(*arguments), expected
+                    fuse(lambda x, *rest, n=name: getattr(x, n)(*rest))(*arguments), expected
                 )
             else:
-                assert_close(lb.fuse(function)(*arguments), expected)
+                assert_close(fuse(function)(*arguments), expected)
             checked += 1
             break
     assert checked > 3
@@ -96,19 +99,17 @@ TORCH = [
 
 @pytest.mark.parametrize("k", range(len(NUMPY)))
 def test_numpy_code(k):
-    assert_close(lb.fuse(NUMPY[k])(X.copy(), Y.copy()), NUMPY[k](X.copy(), Y.copy()))
+    assert_close(fuse(NUMPY[k])(X.copy(), Y.copy()), NUMPY[k](X.copy(), Y.copy()))
 
 
 @pytest.mark.parametrize("k", range(len(TORCH)))
 def test_pytorch_code(k):
-    fused, eager = (f(torch.tensor(X), torch.tensor(Y)) for f in (lb.fuse(TORCH[k]), TORCH[k]))
+    fused, eager = (f(torch.tensor(X), torch.tensor(Y)) for f in (fuse(TORCH[k]), TORCH[k]))
     assert_close(fused, eager)
 
 
 def test_polygamma_1_is_trigamma():
-    assert torch.equal(
-        lb.fuse(lambda x: x.polygamma(1))(W), lb.trigamma(W)
-    )  # PyTorch's has 9 digits
+    assert torch.equal(fuse(lambda x: x.polygamma(1))(W), lb.trigamma(W))  # PyTorch's has 9 digits
 
 
 REFUSED_IN_NUMPY = {
@@ -121,7 +122,7 @@ REFUSED_IN_NUMPY = {
     "maximum.reduce": np.maximum.reduce,
     "max": lambda x: x.max(0),
     "dtype=": lambda x: np.add(x, 1, dtype="float32"),
-    "where=": lambda x: np.exp(x, where=Z > 0),
+    "where=": lambda x: np.exp(x, out=np.zeros_like(Z), where=Z > 0.5),
     "initial": lambda x: np.sum(x, initial=1),
     "decimals": lambda x: np.round(x, 2),
     "bitwise_and": lambda x: x.astype(int) & 1,
@@ -140,7 +141,7 @@ REFUSED_IN_PYTORCH = {
     "rounding_mode": lambda x: torch.div(x, 2, rounding_mode="floor"),
     "decimals": lambda x: x.round(decimals=1),
     "devices": lambda x: x.to("meta"),
-    "captured": W.add_,
+    "captured": W.clone().copy_,
     "matmul": lambda x: W @ x,
 }
 
@@ -153,9 +154,18 @@ REFUSED_IN_PYTORCH = {
         for row in REFUSED_IN_PYTORCH.items()
     ],
 )
-def test_anything_else_is_refused_by_name(name, f, x):
+def test_anything_else_is_the_librarys_own_or_refused_by_name(name, f, x):
     with pytest.raises(TypeError, match=name):
-        lb.fuse(f)(x)
+        lb.fuse(f, strict=True)(x)
+    try:
+        expected = f(x)
+    except (TypeError, ValueError, RuntimeError) as error:
+        with pytest.raises(type(error)):
+            lb.fuse(f)(x)
+    else:
+        fused = lb.fuse(f)(x)
+        assert type(fused) is type(expected)
+        assert repr(fused) == repr(expected)
 
 
 def test_a_write_through_detach_is_never_lost():
@@ -163,8 +173,9 @@ def test_a_write_through_detach_is_never_lost():
     counts = torch.arange(3)
     double(counts)
     assert counts.tolist() == [0, 2, 4]
-    with pytest.raises(TypeError, match="the output is"):
-        double(torch.ones(3))
+    weights = torch.ones(3, requires_grad=True)
+    double(weights)
+    assert weights.tolist() == [2, 2, 2]
 
     x = torch.tensor(X, requires_grad=True)
     lb.fuse(lambda x: x * x.detach().clone().mul_(2))(x).sum().backward()

@@ -63,6 +63,7 @@ def test_results_are_ordinary_tensors(add):
     assert lb.mul_(torch.ones(2), np.float32(3)).tolist() == [3, 3]
 
 
+@pytest.mark.parametrize("add", [lb.add, lb.fuse(lambda x, y: lb.add(x, y))])
 def test_tensors_without_plain_memory_are_refused(add):
     x = torch.ones(3)
     for tensor, error, cause in [

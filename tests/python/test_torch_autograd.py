@@ -213,8 +213,9 @@ def test_unusual_arguments_keep_their_gradients(leaf):
             assert torch.autograd.grad(y.sum(), x)[0].tolist() == [2, 2, 2, 2]
         y = mul(x.as_subclass(Image), 2)
         assert type(y.mul_(3)) is Image
-        with pytest.raises(TypeError, match="sparse"):
-            mul(x.to_sparse(), 2)
+    with pytest.raises(TypeError, match="sparse"):
+        lb.mul(x.to_sparse(), 2)
+    assert torch.equal(lb.fuse(lambda a: a * 2)(x.to_sparse()).to_dense(), x * 2)
     assert lb.fuse(lambda a: a * 2)(leaf(0, 3)).requires_grad
 
 
@@ -230,22 +231,25 @@ def test_writes_to_two_columns(leaf):
     theirs[:, 2] = x[:, 2] + (2 * x[:, 0]) * (2 * x[:, 0])
     assert torch.equal(ours, theirs)
     torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x) for y in (ours, theirs)))
-    with pytest.raises(ValueError, match="overlap"):
-        lb.fuse(step)(ours[:3, 1], ours[2])
+    with pytest.raises(TypeError, match="overlap"):
+        lb.fuse(step, strict=True)(ours[:3, 1], ours[2])
+    lb.fuse(step)(ours[:3, 1], ours[2])
+    step(theirs[:3, 1], theirs[2])
+    assert torch.equal(ours, theirs)
 
 
 def test_refused_writes_write_nothing(leaf):
     x, y = leaf(4), leaf(4) * 1
     before = x.detach().clone(), y.detach().clone()
-    both = lb.fuse(lambda a, b: (a.mul_(2), b.mul_(2)))
+    both = lb.fuse(lambda a, b: (a.mul_(2), b.mul_(2)), strict=True)
     for call, error, cause in [
         (lambda: lb.exp_(x), ValueError, "leaf"),
         (lambda: both(y, x[:2]), ValueError, "leaf"),
-        (lambda: both(y[1:], y[:-1]), ValueError, "overlap"),
+        (lambda: both(y[1:], y[:-1]), TypeError, "overlap"),
         (lambda: lb.exp(x, out=y[:1].expand(4)), ValueError, "overlaps itself"),
         (lambda: lb.exp(x, out=y[:2]), ValueError, "shape"),
         (lambda: lb.exp(x, out=y.long()), TypeError, "int64"),
-        (lambda: lb.fuse(lambda a: a[:2].mul_(2))(y), TypeError, "slice"),
+        (lambda: lb.fuse(lambda a: a[:2].mul_(2), strict=True)(y), TypeError, "slice"),
         (lambda: lb.add(x, [1.0]), TypeError, "NumPy"),
         (lambda: lb.exp(x.to(torch.complex128)), TypeError, "complex"),
     ]:
@@ -348,7 +352,7 @@ def test_negative_binomial_trains_to_the_optimum_of_plain_pytorch(torch_device):
     assert fused.peak_bytes < plain.peak_bytes / 2
 
 
-def test_no_grad_inside_a_fused_function_is_refused(leaf):
+def test_no_grad_inside_a_fused_function(leaf):
     @lb.fuse
     def f(x):
         with torch.no_grad():
@@ -356,8 +360,9 @@ def test_no_grad_inside_a_fused_function_is_refused(leaf):
         return constant * x
 
     x = leaf(5)
+    same(torch.autograd.grad(f(x).sum(), x)[0], 2 * x.detach())
     with pytest.raises(TypeError, match="no_grad around the call"):
-        f(x)
+        lb.fuse(f, strict=True)(x)
     with torch.no_grad():
         same(f(x), x * 2 * x)
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
-from lastbit import _adapters, _core
+from lastbit import _adapters, _core, _functions
 
 DTYPES = frozenset(
     ["bool", "float16", "bfloat16", "float32", "float64"]
@@ -50,6 +50,22 @@ class Call:
 Task = Call | _core.Recording
 
 
+class Labels(Protocol):
+    """What a stand-in for a pandas, xarray or masked object has besides its values."""
+
+    kind: type  # of that object
+
+    def after(self, step: str, by_library: bool, operands: list[Any]) -> "Labels | None":
+        """Those of a step's result, or None for a plain array. A TypeError makes the step a break.
+
+        `step` is an operation's name, "astype", "clone", "sum", or "like" for draws and gradients.
+        `by_library` says that it was spelled as an operator or a ufunc. An operand is a Labels, the
+        shape of a plain array, or None for a number. A sum also has its axes and keepdims there.
+        """
+
+    def wrap(self, values: Any) -> Any: ...
+
+
 class Adapter:
     """One way of handling the arrays of one library.
 
@@ -79,10 +95,35 @@ class Adapter:
     written: Callable[[tuple[Any, ...]], object] | None = None
     # (what `empty` gave, now filled; an argument) -> the result.
     adopt: Callable[[Any, Any], Any] | None = None
-    # The arguments of a fused function aligned by their labels, or None if they are already.
-    align: Callable[[list[Any]], list[Any] | None] | None = None
-    # Whether the library's autograd is on.
+
+    # For fused functions: see "Breaks and captured arrays" in docs/architecture.md.
+    # Whether the library's autograd is on. See also `with_tracking`.
     is_tracking: Callable[[], bool] | None = None
+    # A count of the writes to an array, or None where there is none.
+    version: Callable[[Any], int | None] | None = None
+    # Whether a write among these arrays would be a new array and a copy, as under autograd.
+    writes_by_copy: Callable[[list[Any]], bool] | None = None
+    # The array in which autograd adds up an array's gradient, or None.
+    gradient_of: Callable[[Any], Any] | None = None
+
+    def takes_stand_in(self, array: Any) -> bool:
+        """Whether operators mean on this array what they do on a stand-in. Unless `direct`."""
+        return self.split(array) is not None if self.has_labels else True
+
+    def split(self, array: Any) -> "tuple[Any, Labels] | None":
+        """A plain array on the same memory, and the rest. None leaves its steps to its library."""
+        return None
+
+    def copy(self, array: Any) -> Any:
+        return _functions.clone(array)
+
+    def shielded(self, inputs: list[Any], written: list[Any]) -> list[Any]:
+        """The inputs, with a copy of each that autograd may save and a later step overwrite."""
+        return inputs
+
+    def with_tracking(self, is_on: bool, function: Callable[..., Any], *args: Any) -> Any:
+        """function(*args), with the library's autograd on or off."""
+        return function(*args)
 
     def describe(self, array: Any) -> tuple[Any, Sequence[int], bool]:
         """The dtype, the shape, and whether the dtype is weak."""

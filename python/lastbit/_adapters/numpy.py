@@ -1,5 +1,6 @@
 """NumPy. The native module reads plain arrays and scalars itself; the rest is unwrapped here."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -58,6 +59,14 @@ class Converted(Plain):
     def describe(self, array: Any) -> tuple[Any, Sequence[int], bool]:
         return super().describe(np.asarray(array))
 
+    def takes_stand_in(self, array: Any) -> bool:
+        if self.has_labels:
+            return super().takes_stand_in(array)
+        if isinstance(array, np.ndarray) and _adapters.dtype_name(array.dtype) not in DTYPES:
+            return False
+        kind: type = type(array)
+        return not _has_own_operators(kind)
+
 
 PLAIN, CONVERTED = Plain(), Converted()
 
@@ -74,6 +83,15 @@ def adapter_for(kind: type) -> Adapter | None:
 
 def _is_converted(x: Any) -> bool:
     return _adapters.find(type(x)) is CONVERTED
+
+
+@functools.lru_cache(256)
+def _has_own_operators(kind: type) -> bool:
+    """Such as np.matrix, whose * is the matrix product."""
+    return any(
+        getattr(kind, name, None) not in (getattr(np.ndarray, name), getattr(object, name, None))
+        for name in ("__add__", "__mul__", "__pow__", "__eq__", "__array_ufunc__")
+    )
 
 
 def _has_own_arithmetic(x: Any) -> bool:

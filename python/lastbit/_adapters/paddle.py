@@ -3,7 +3,7 @@
 import functools
 import math
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import paddle
@@ -52,6 +52,12 @@ class Tensors(Adapter):
         self.expose = _expose
         self.takes_over = _is_tracked
         self.written = _count_writes
+        self.is_tracking = paddle.is_grad_enabled
+        self.version = lambda x: x.inplace_version if _is_plain(x) else None
+
+    def with_tracking(self, is_on: bool, function: Callable[..., Any], *args: Any) -> Any:
+        with paddle.set_grad_enabled(is_on):
+            return function(*args)
 
     def describe(self, array: Any) -> tuple[Any, Sequence[int], bool]:
         if not isinstance(array, paddle.Tensor):

@@ -1,7 +1,7 @@
 """PyTorch, with its own allocator and current stream."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NoReturn
 
 import torch
@@ -63,6 +63,9 @@ class Tensors(Adapter):
         self.direct = direct
         self.priority += not direct
         self.is_tracking = torch.is_grad_enabled
+        self.version = lambda x: None if x.is_inference() else x._version
+        self.writes_by_copy = _tasks.is_for_pytorch
+        self.gradient_of = lambda x: x.grad if x.is_leaf else None
         if direct:
             self.exchange = torch.Tensor.__dlpack_c_exchange_api__
             self.pytorch = _Native
@@ -77,6 +80,25 @@ class Tensors(Adapter):
 
     def empty(self, dtype: str, shape: Sequence[int], strides: Sequence[int], gpu: int) -> Any:
         return torch.empty_strided(shape, strides, dtype=_DTYPES[dtype], device=gpu)
+
+    def takes_stand_in(self, array: Any) -> bool:
+        return array.layout == torch.strided and not array.is_nested
+
+    def copy(self, array: Any) -> Any:
+        return array.clone()
+
+    def shielded(self, inputs: list[Any], written: list[Any]) -> list[Any]:
+        if not any(getattr(x, "requires_grad", False) for x in inputs):
+            return inputs
+        kept = {id(x) for x in written}
+        kept |= {id(x) for x in inputs if not isinstance(x, torch.Tensor) or _is_parameter(x)}
+        with torch.enable_grad():
+            return [x if id(x) in kept else x.clone() for x in inputs]
+
+    def with_tracking(self, is_on: bool, function: Callable[..., Any], *args: Any) -> Any:
+        is_inferring = torch.is_inference_mode_enabled() and not is_on
+        with torch.inference_mode(is_inferring), torch.set_grad_enabled(is_on):
+            return function(*args)
 
     def fresh_seed(self, arrays: list[Any]) -> Any:
         """From the generator of the device, which manual_seed and checkpointing restore."""
@@ -111,6 +133,11 @@ class Tensors(Adapter):
     def store(self, target: Any, values: Any) -> None:
         if not _subclasses.is_thin(target):  # a copy was made to resolve the negation bit
             target.copy_(values)
+
+
+def _is_parameter(x: torch.Tensor) -> bool:
+    """Autograd refuses a write to one."""
+    return x.is_leaf and x.requires_grad
 
 
 def _is_foreign(x: Any) -> bool:

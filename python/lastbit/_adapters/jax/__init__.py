@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from lastbit import _adapters, _core
+from lastbit import _adapters, _core, _stand_in
 from lastbit._adapters._base import Adapter, Call, Task, check_kinds, refuse_writes
 from lastbit._adapters.jax._primitive import bind
 from lastbit._adapters.jax._steps import canonical, steps_for
@@ -50,6 +50,11 @@ class Arrays(Adapter):
 
 ARRAYS = Arrays()
 _OWN_OR_NONE = frozenset([ARRAYS, None])
+
+# JAX hands no call over, but its compiled functions flatten their arguments: that is the break.
+jax.tree_util.register_pytree_node(
+    _stand_in.StandIn, lambda x: ([x.__jax_array__()], None), lambda _, leaves: leaves[0]
+)
 
 
 def adapter_for(kind: type) -> Adapter | None:

@@ -1,0 +1,36 @@
+"""What python/native/trace_breaks.cc does to real arrays at a break."""
+
+import contextlib
+from typing import Any
+
+from lastbit import _adapters, _core, _functions
+
+
+def view_of(array: Any, index: tuple[Any, ...] | None) -> Any:
+    """array[index], or its transpose for None."""
+
+    def view(x: Any) -> Any:
+        return x.T if index is None else x[index]
+
+    try:
+        return view(array)
+    except (AttributeError, TypeError, ValueError):  # as PyTorch has no negative steps
+        recording, arrays = _core.record(view, "indexing", (array,), {})
+        return recording.run(arrays)[0]
+
+
+def saved_values(array: Any) -> Any:
+    """None for an array that lastbit cannot copy, and so leaves to its library."""
+    adapter = _adapters.find(type(array))
+    if adapter is None or adapter.has_labels or adapter.is_immutable:
+        return None
+    with contextlib.suppress(TypeError, ValueError):
+        return adapter.with_tracking(False, _functions.clone, array)
+    return None
+
+
+def restore_values(array: Any, values: Any) -> None:
+    adapter = _adapters.find(type(array))
+    if adapter is not None and values is not None:
+        with contextlib.suppress(ValueError):  # it is read-only, and so is as it was
+            adapter.with_tracking(False, _functions.copy, values, array)

@@ -1,0 +1,87 @@
+"""What python/native/captures.cc asks of the code that a fused function can reach."""
+
+import collections
+import dis
+import itertools
+import sys
+import types
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+_TYPE_TESTS = frozenset(["isinstance", "type"])
+# NumPy's are not among them: a stand-in passes `isinstance(x, np.ndarray)`.
+_ARRAY_TYPES = frozenset(
+    ["Tensor", "Parameter", "Array", "Series", "DataFrame", "DataArray", "Variable", "MaskedArray"]
+)
+# Paddle's functions check the type of every argument, and hand none of them over.
+_PREDICATES = frozenset(["is_tensor", "isMaskedArray", "isMA", "paddle"])
+
+
+def inspect(subject: types.CodeType | type | dict[str, Any]) -> Any:
+    """For a class or a module's globals, whether they are the user's. For code, see `_facts`."""
+    if isinstance(subject, types.CodeType):
+        return _facts(subject)
+    if isinstance(subject, type):
+        module = sys.modules.get(str(subject.__module__))
+        return module is None or is_users(vars(module))
+    return is_users(subject)
+
+
+def is_users(namespace: dict[str, Any]) -> bool:
+    """Installed packages know nothing of the user's arrays, unless they use lastbit themselves."""
+    package = str(namespace.get("__name__")).partition(".")[0]
+    if package == "lastbit" or package in sys.stdlib_module_names:
+        return False
+    if {"site-packages", "dist-packages"}.isdisjoint(Path(namespace.get("__file__") or "").parts):
+        return True
+    return any(map(_is_from_lastbit, list(namespace.values())))
+
+
+def _is_from_lastbit(value: object) -> bool:
+    kind = type(value)
+    if kind is types.FunctionType or kind is types.BuiltinFunctionType:
+        return str(value.__module__).startswith("lastbit")
+    return value is sys.modules["lastbit"] or str(kind.__module__).startswith("lastbit")
+
+
+def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _instructions(constant)
+
+
+def _facts(code: types.CodeType) -> tuple[tuple[str, ...], tuple[str, ...], bool, bool, bool]:
+    """The globals and the attributes that it names, and whether it seems to test for an array type,
+    to write to an array, and to do so through `.data`, which PyTorch's version counters miss."""
+    steps = list(_instructions(code))
+    named = [step for step in steps if step.opcode in dis.hasname]
+    global_names = {step.argval for step in named if step.opname.endswith(("GLOBAL", "NAME"))}
+    attributes = {step.argval for step in named if step.opname.endswith(("ATTR", "METHOD"))}
+    names = global_names | attributes | set(code.co_freevars)
+    asks_for_types = bool(names & _PREDICATES or (names & _TYPE_TESTS and names & _ARRAY_TYPES))
+    has_subscript_store = any(step.opname.startswith("STORE_S") for step in steps)
+    has_writes = (
+        has_subscript_store
+        or any(name.endswith("_") and not name.startswith("_") for name in names)
+        or any(step.opname == "BINARY_OP" and step.argrepr.endswith("=") for step in steps)
+    )
+    hides_writes = any(
+        step.argval in ("data", "numpy")
+        and (has_subscript_store or step.opname == "STORE_ATTR" or following.argval.endswith("_"))
+        for step, following in itertools.pairwise([*named, *named[-1:]])
+    )
+    return tuple(global_names), tuple(attributes), asks_for_types, has_writes, hides_writes
+
+
+def replace_members(holder: object, replacement: Callable[[Any], Any]) -> None:
+    """In the containers for which Python's C interface has no functions."""
+    if isinstance(holder, collections.deque):
+        for k, member in enumerate(list(holder)):
+            if (other := replacement(member)) is not member:
+                holder[k] = other
+    elif isinstance(holder, set):
+        members = list(map(replacement, holder))
+        holder.clear()
+        holder.update(members)

@@ -1,0 +1,145 @@
+#include "segment.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+namespace lastbit::python {
+
+Described::Described(nb::handle array, Site site) : adapter(require_adapter(array, site)) {
+  Objects kept;
+  is_readable = !adapter.adopt && read_array(array, adapter, view, kept);
+  if (is_readable) {
+    extent = Extent::of(view, size_of(view.dtype));
+    return;
+  }
+  const auto type = nb::cast<nb::tuple>(invoke(adapter.self.attr("describe"), array));
+  view.dtype = to_dtype(type[0], site);
+  view.shape = to_dims(type[1]);
+  is_weak = nb::cast<bool>(type[2]);
+  if (is_any_ndarray(array)) extent = Extent::of(array, adapter);
+}
+
+Segment::Segment() : recording(std::make_unique<Recording>(kNumPyPromotion)) {
+  inputs.reserve(8);
+  slots_.reserve(8);
+}
+
+void Segment::join(const Adapter& library) {
+  if (library.priority <= adapter->priority) return;
+  adapter = &library;
+  was_tracking_ = library.is_tracking && call_with(library.is_tracking).is(Py_True);
+  recording->set_promotion(library.promotion());
+}
+
+std::optional<Expr> Segment::find(nb::handle array) const {
+  for (std::size_t k = 0; k < inputs.size(); ++k) {
+    if (inputs[k].is(array)) return slots_[k].value;
+  }
+  return {};
+}
+
+void Segment::check_fits(nb::handle array, const Described& described) {
+  if (inputs.empty()) return;
+  const Adapter& other = described.adapter;
+  if (&other != adapter && !other.library.equal(adapter->library) &&
+      !(other.has_scalars && adapter->accepts_numpy) &&
+      !(adapter->has_scalars && other.accepts_numpy && !has_writes_)) {
+    throw Restart(std::string("fuse: an array is from ") + nb::str(other.library).c_str() +
+                  " but another is from " + nb::str(adapter->library).c_str() +
+                  "; convert one of them");
+  }
+  if (described.is_readable && device_ && described.view.device != *device_) {
+    throw Restart("fuse: an array is on " + to_string(described.view.device) +
+                  " but another is on " + to_string(*device_));
+  }
+  if (is_entangled_ || (has_writes_ && std::ranges::any_of(slots_, [&](const Slot& slot) {
+                          return slot.is_written && slot.extent.meets(described.extent);
+                        }))) {
+    entangle(array);
+  }
+}
+
+Expr Segment::add(nb::handle array, const Described& described) {
+  if (described.adapter.priority > adapter->priority) kind = array.type();
+  join(described.adapter);
+  if (described.is_readable) device_ = described.view.device;
+  const Expr value =
+      recording->input(described.view.dtype, described.view.shape, described.is_weak);
+  slots_.push_back({value, described.extent});
+  inputs.push_back(nb::borrow(array));
+  return value;
+}
+
+void Segment::will_view(const Expr& input, bool checks) {
+  const std::optional<int> slot = recording->input_slot(input);
+  if (!slot) return;
+  if (checks && slots_[*slot].is_written) entangle({});
+  slots_[*slot].is_viewed = true;
+}
+
+void Segment::will_write(const Expr& input, bool checks) {
+  const std::optional<int> slot = recording->input_slot(input);
+  if (!slot) return;
+  Slot& target = slots_[*slot];
+  const auto meets = [&](const Slot& other) {
+    return &other != &target && other.extent.meets(target.extent);
+  };
+  if (checks && adapter->writes_by_copy &&
+      (target.is_viewed || std::ranges::any_of(slots_, meets))) {
+    entangle({});
+  }
+  target.is_written = has_writes_ = true;
+}
+
+// Under autograd a write is a new array and a copy, which other views would not see in time.
+void Segment::entangle(nb::handle joining) {
+  if (!adapter->writes_by_copy) return;
+  nb::list unknown = to_list(std::span(inputs).subspan(plain_inputs_));
+  if (joining) unknown.append(joining);
+  if (!unknown.empty() && call_with(adapter->writes_by_copy, unknown).is(Py_True)) {
+    throw Restart(
+        "fuse: here a function cannot both write to an array and read it through a slice or "
+        "another argument that overlaps it");
+  }
+  plain_inputs_ = inputs.size();
+  is_entangled_ = true;
+}
+
+Objects Segment::written() const {
+  Objects arrays;
+  for (std::size_t k = 0; k < slots_.size(); ++k) {
+    if (slots_[k].is_written) arrays.push_back(inputs[k]);
+  }
+  return arrays;
+}
+
+void Segment::shield_inputs() {
+  if (!was_tracking_ || !adapter->writes_by_copy) return;
+  inputs = to_objects(invoke(adapter->self.attr("shielded"), to_list(inputs), to_list(written())));
+}
+
+bool Segment::has_other_mode() const {
+  return adapter->is_tracking && call_with(adapter->is_tracking).is(Py_True) != was_tracking_;
+}
+
+Recorded Segment::finish(std::string_view name, std::span<const Expr> results) {
+  recording->finish(results);
+  return {std::move(recording),
+          std::string(name),
+          static_cast<int>(inputs.size()),
+          static_cast<int>(results.size()),
+          elementwise,
+          has_numpy_scalars};
+}
+
+Objects Segment::run(std::string_view name, std::span<const Expr> results, const Objects& outs) {
+  Recorded recorded = finish(name, results);
+  if (!has_other_mode())
+    return python::run(recorded, inputs, outs, [&] { return nb::cast(std::move(recorded)); });
+  return to_objects(invoke(adapter->self.attr("with_tracking"), was_tracking_,
+                           nb::cast(std::move(recorded)).attr("run"), to_list(inputs),
+                           to_list(outs)));
+}
+
+}  // namespace lastbit::python

@@ -1,0 +1,186 @@
+// The part of Trace that ends a segment, and that takes its writes back if the call is refused.
+#include <algorithm>
+#include <ranges>
+
+#include "trace.h"
+
+namespace lastbit::python {
+namespace {
+
+// More than any one step adds.
+constexpr int kSpareOperations = 16;
+constexpr int kSpareArrays = kMaxArguments + 1;
+
+nb::object adapters_function(const char* name) {
+  return nb::module_::import_("lastbit._adapters._breaks").attr(name);
+}
+
+}  // namespace
+
+nb::object array_of(StandIn& x) {
+  if (x.array) return x.array;
+  const nb::object whole = array_of(*as_stand_in(x.parent));
+  const Scoped<Trace*> suspended(Trace::current(), nullptr);
+  if (x.form == StandIn::Form::detach) return invoke(whole.attr("detach"));
+  return invoke(adapters_function("view_of"), whole, x.index ? x.index : nb::none());
+}
+
+void Trace::make_room() {
+  if (segment.has_other_mode()) {
+    if (!can_break()) {
+      throw Break(
+          "fuse: autograd cannot be turned on or off here; put no_grad around the call, or use "
+          "stop_gradient");
+    }
+    flush();
+  } else if (can_break() &&
+             (segment.recording->operation_count() > kMaxOperations - kSpareOperations ||
+              std::max<i64>(std::ssize(segment.inputs), pending_count_) >
+                  Segment::kMaxInputs - kSpareArrays)) {
+    flush();
+  }
+}
+
+void Trace::make_room_to_differentiate() {
+  if (can_break() && segment.recording->operation_count() > kMaxOperations / 2) flush();
+}
+
+void Trace::flush() { end_segment({}, {}, {}, false); }
+
+void Trace::finish(std::span<const Expr> results, const Objects& outs,
+                   std::span<const nb::object> kept) {
+  end_segment(results, outs, kept, true);
+}
+
+// After a failure, the pending stand-ins belong to no segment and refuse every use.
+void Trace::end_segment(std::span<const Expr> results, const Objects& outs,
+                        std::span<const nb::object> kept, bool is_last) {
+  const Scoped<Trace*> suspended(current(), nullptr);
+  std::exception_ptr failure;
+  try {
+    run(results, outs, kept, is_last);
+  } catch (const std::exception&) {
+    has_failed_ = true;
+    failure = std::current_exception();
+  }
+  ++segment_number_;
+  has_detached_ = false;
+  if (!is_last || failure) segment = Segment();
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Trace::run(std::span<const Expr> results, Objects outs, std::span<const nb::object> kept,
+                bool is_last) {
+  Objects pending;
+  std::vector<Expr> values(results.begin(), results.end());
+  pending.reserve(pending_count_);
+  values.reserve(results.size() + pending_count_);
+  for (Link* link = pending_.next; link != &pending_; link = link->next) {
+    StandIn& x = link->stand_in();
+    pending.push_back(nb::borrow(x.object()));
+    if (!x.parent) values.push_back(x.expr);
+  }
+  outs.resize(values.size(), nb::none());
+
+  Objects held;
+  for (Link* link = settled_.next; protection_.has_locks() && link != &settled_; link = link->next)
+    held.push_back(link->stand_in().array);
+  if (protection_.has_locks()) held.insert(held.end(), kept.begin(), kept.end());
+  protection_.release(held, segment.inputs);
+  if (!is_last) {
+    for (const nb::object& array : segment.written()) save(array);
+    if (captures.has_writes && (!values.empty() || segment.has_writes())) segment.shield_inputs();
+  }
+  Objects arrays;
+  if (!values.empty() || segment.has_writes()) arrays = segment.run(name_, values, outs);
+  if (is_last && segment.has_writes() && PyErr_CheckSignals() != 0)
+    interruption = std::make_exception_ptr(nb::python_error());
+
+  // A parent comes before its views.
+  auto next = arrays.begin() + std::ssize(results);
+  const auto settle_all = [&] {
+    for (const nb::object& object : pending) {
+      StandIn& x = *as_stand_in(object);
+      nb::object array = x.parent ? array_of(x) : std::move(*next++);
+      if (x.labels) {
+        array = invoke(x.labels.attr("wrap"), array);
+      } else if (x.is_scalar && is_ndarray(array)) {
+        array = to_scalar(array);
+      }
+      settle(x, std::move(array));
+    }
+  };
+  if (std::ssize(pending) > std::ssize(values) - std::ssize(results) && segment.has_other_mode()) {
+    invoke(segment.adapter->self.attr("with_tracking"),
+           !call_with(segment.adapter->is_tracking).is(Py_True), nb::cpp_function(settle_all));
+  } else {
+    settle_all();
+  }
+}
+
+void Trace::settle(StandIn& x, nb::object array) {
+  x.is_exposed = x.parent && as_stand_in(x.parent)->is_exposed;
+  x.array = std::move(array);
+  x.link.move_before(settled_);
+  --pending_count_;
+  x.segment = 0;
+  x.form = StandIn::Form::value;
+  x.is_shared = false;
+  x.index.reset();
+  x.parent.reset();
+}
+
+void Trace::expose(StandIn& x) {
+  const Adapter* const library = adapter_of(x.array);
+  if (library == nullptr || is_numpy_scalar(x.array)) return;
+  const Extent extent = Extent::of(x.array, *library);
+  for (Link* link = settled_.next; link != &settled_; link = link->next) {
+    StandIn& other = link->stand_in();
+    const Adapter* const its_library = adapter_of(other.array);
+    if (other.is_exposed || its_library == nullptr || is_numpy_scalar(other.array)) continue;
+    if (!other.array.is(x.array) && !extent.meets(Extent::of(other.array, *its_library))) continue;
+    other.is_exposed = true;
+    if (std::exchange(other.segment, 0) != segment_number_ || its_library->is_immutable) continue;
+    // Steps that have yet to run have read it.
+    const Scoped<Trace*> suspended(current(), nullptr);
+    if (const std::optional<int> slot = segment.recording->input_slot(other.expr)) {
+      nb::object& input = segment.inputs[*slot];
+      input = protection_.protect(input, *adapter_of(input), its_library->has_labels);
+    }
+  }
+}
+
+void Trace::save(nb::handle array) {
+  if (std::ranges::any_of(saved_, [&](const auto& entry) { return entry.first.is(array); })) return;
+  const Scoped<Trace*> suspended(current(), nullptr);
+  saved_.emplace_back(nb::borrow(array), invoke(adapters_function("saved_values"), array));
+}
+
+// In reverse, since arrays may overlap.
+void Trace::undo() {
+  const Scoped<Trace*> suspended(current(), nullptr);
+  for (const auto& [array, values] : saved_ | std::views::reverse)
+    invoke(adapters_function("restore_values"), array, values);
+  saved_.clear();
+}
+
+void Trace::refuse(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (...) {
+    raise_current();
+  }
+  const nb::python_error raised;
+  if (mode != Mode::record && !refusal) {
+    refusal = nb::borrow(raised.value());
+    if (!has_failed_) {
+      refusal.attr("add_note")(
+          mode == Mode::strict
+              ? "With strict=True, lastbit does not leave this step to the array's library."
+              : "lastbit cannot leave this step to the array's library while it differentiates.");
+    }
+  }
+  throw raised;
+}
+
+}  // namespace lastbit::python
