@@ -246,6 +246,7 @@ def test_refused_writes_write_nothing(leaf):
         (lambda: lb.exp_(x), ValueError, "leaf"),
         (lambda: both(y, x[:2]), ValueError, "leaf"),
         (lambda: both(y[1:], y[:-1]), TypeError, "overlap"),
+        (lambda: both(y[1:], y.detach()[:-1]), TypeError, "overlap"),
         (lambda: lb.exp(x, out=y[:1].expand(4)), ValueError, "overlaps itself"),
         (lambda: lb.exp(x, out=y[:2]), ValueError, "shape"),
         (lambda: lb.exp(x, out=y.long()), TypeError, "int64"),

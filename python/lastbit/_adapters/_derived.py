@@ -70,11 +70,15 @@ def _derive(
 
     def steps(*arrays: Any) -> Any:
         given = dict(zip(known, arrays, strict=False))
-        inputs = [given[k] if k in given else _zeros(*kind) for k, kind in enumerate(types)]
+        inputs = [given[k] if k in given else unread(*kind) for k, kind in enumerate(types)]
         return sweep(recording.name, recording.replay, [*inputs, *arrays[len(known) :]])
 
     return record(recording.name, steps, [types[k] for k in known] + factors)
 
 
-def _zeros(dtype: str, shape: Sequence[int]) -> Any:
-    return _core.broadcast(_functions.astype(_core.broadcast(0.0, ()), dtype), shape)
+def unread(dtype: Any, shape: Sequence[int]) -> Any:
+    """Ones, in place of an input that no slope depends on.
+
+    Zeros would make a result NaN at an infinite slope, which a zero cotangent then hides.
+    """
+    return _core.broadcast(_functions.astype(_core.broadcast(1.0, ()), dtype), shape)

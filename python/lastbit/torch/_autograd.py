@@ -26,7 +26,7 @@ from lastbit.torch import _batches, _operator
 from lastbit.torch._steps import Jvp, Steps, Vjp
 
 is_transformed = torch._C._are_functorch_transforms_active
-_PLAIN_OR_NUMBERS = frozenset([Tensor, torch.nn.Parameter, float, int, bool, type(None)])
+_PLAIN_INPUTS = frozenset([Tensor, torch.nn.Parameter, float, int, bool, type(None), tuple])
 
 # The places of some results, of their sources among the inputs, and of the inputs read.
 Dependence = tuple[list[int], list[int], list[int]]
@@ -146,28 +146,18 @@ def _versions(saved: Sequence[Tensor | None]) -> list[int]:
     return [x._version for x in saved if x is not None]
 
 
-def _unread(dtype: torch.dtype, shape: torch.Size, factor: Tensor) -> Tensor:
-    """Takes the place of an input whose values do not matter."""
-    if factor.dtype is dtype and _operator.is_same_shape(factor.shape, shape):
-        return factor
-    return factor.new_zeros((), dtype=dtype).expand(shape)
-
-
 def _derive(
     steps: Vjp | Jvp, saved: Sequence[Tensor | None], others: Sequence[Any], factors: list[Tensor]
 ) -> Sequence[Tensor]:
-    inputs = [
-        unwrap_if_dead(tensor)
-        if tensor is not None
-        else _unread(x[0], x[1], factors[0])
-        if type(x) is tuple
-        else x
-        for tensor, x in zip(saved, others, strict=True)
-    ]
-    inputs += factors
+    pairs = zip(saved, others, strict=True)
+    inputs = [x if tensor is None else unwrap_if_dead(tensor) for tensor, x in pairs] + factors
     # Whatever else there is to plain tensors, the adapter finds when the steps run.
-    is_plain = _PLAIN_OR_NUMBERS.issuperset(map(type, inputs)) and not is_transformed()
-    return steps.run(inputs) if is_plain else apply(steps, inputs)
+    if _PLAIN_INPUTS.issuperset(map(type, inputs)) and not is_transformed():
+        return steps.run(inputs)
+    for k, x in enumerate(inputs):
+        if type(x) is tuple:  # as a tensor, its sizes can stay variable
+            inputs[k] = torch.ones((), dtype=x[0], device=factors[0].device).expand(x[1])
+    return apply(steps, inputs)
 
 
 def _pull_back(ctx: Any, needs: Sequence[bool], cotangents: Sequence[Any]) -> list[Tensor | None]:

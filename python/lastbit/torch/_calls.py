@@ -6,13 +6,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C._functorch import get_unwrapped, is_functorch_wrapped_tensor
 from torch.fx import Node
 from torch.fx.node import map_arg
-from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from lastbit import _adapters, _spellings
 from lastbit.torch import _nodes, _operator, _tape
+from lastbit.torch._writes import memory_of
 
 _MIRRORED = {"lt": "gt", "le": "ge", "eq": "eq", "ne": "ne", "gt": "lt", "ge": "le"}
 _SIZE_QUESTIONS = ("size", "numel", "dim", len, torch.numel, torch.ops.aten.sym_size.int)
@@ -42,16 +41,6 @@ def is_number(node: Node) -> bool:
 
 def tensors_in(node: Node) -> list[Tensor]:
     return [x for x in torch.utils._pytree.tree_leaves(example(node)) if isinstance(x, Tensor)]
-
-
-def memory_of(x: Any) -> int:
-    """The same for tensors that share a storage."""
-    if is_functorch_wrapped_tensor(x):
-        return memory_of(get_unwrapped(x))
-    if is_traceable_wrapper_subclass(x):
-        inner = (getattr(x, name) for name in x.__tensor_flatten__()[0])
-        return memory_of(next(part for part in inner if isinstance(part, Tensor)))
-    return int(x.untyped_storage()._cdata) if x.layout == torch.strided else id(x)
 
 
 def asks_for_size(node: Node) -> bool:

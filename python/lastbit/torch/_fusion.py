@@ -15,7 +15,8 @@ from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_arg
 
 from lastbit.torch import _calls, _nodes, _operator, _seeds
-from lastbit.torch._calls import Call, example, is_tensor, memory_of
+from lastbit.torch._calls import Call, example, is_tensor
+from lastbit.torch._writes import memory_of
 
 
 class Run:

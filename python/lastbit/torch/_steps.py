@@ -112,6 +112,11 @@ class Pure(Derived):
         return self.inner.record(inputs).without_writes().replay(arrays)
 
 
+def _filled(inputs: Sequence[Any]) -> list[Any]:
+    """A pair of a dtype and a shape stands for an input that autograd had no need to save."""
+    return [_derived.unread(*x) if type(x) is tuple else x for x in inputs]
+
+
 @dataclass(frozen=True)
 class Vjp(Derived):
     """Gradients of the `wanted` inputs. Further inputs are cotangents of the `given` results."""
@@ -120,6 +125,7 @@ class Vjp(Derived):
     given: Sequence[int]
 
     def replay(self, inputs: Sequence[Any]) -> list[Any]:
+        inputs = _filled(inputs)
         return _derived.pull_back(self.name, self.inner.replay, inputs, self.given, self.wanted)
 
 
@@ -131,4 +137,5 @@ class Jvp(Derived):
     given: Sequence[int]
 
     def replay(self, inputs: Sequence[Any]) -> list[Any]:
+        inputs = _filled(inputs)
         return _derived.push_forward(self.name, self.inner.replay, inputs, self.given, self.wanted)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch._C._functorch import get_unwrapped, is_functorch_wrapped_tensor
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from lastbit.torch import _autograd
 from lastbit.torch._steps import Pure, Steps
@@ -32,8 +34,8 @@ def apply(steps: Steps, inputs: Sequence[Any], targets: Sequence[Tensor]) -> Seq
     tensors = [x for x in inputs if isinstance(x, Tensor)]
     if _autograd.is_transformed() or any(map(_autograd.is_tracked, tensors)):
         # The backward pass needs the old values, and views share one version counter.
-        roots = {id(_root(target)) for target in targets}
-        copies = {id(x): x.clone() for x in tensors if id(_root(x)) in roots}
+        written = set(map(memory_of, targets))
+        copies = {id(x): x.clone() for x in tensors if memory_of(x) in written}
         inputs = [copies.get(id(x), x) for x in inputs]
     results = _autograd.apply(Pure(steps), inputs)
     for target, values in zip(targets, results[-len(targets) :], strict=True):
@@ -58,6 +60,16 @@ def _root(x: Tensor) -> Tensor:
     return x if x._base is None else x._base
 
 
+def memory_of(x: Any) -> int:
+    """The same for tensors that share a storage."""
+    if is_functorch_wrapped_tensor(x):
+        return memory_of(get_unwrapped(x))
+    if is_traceable_wrapper_subclass(x):
+        inner = (getattr(x, name) for name in x.__tensor_flatten__()[0])
+        return memory_of(next(part for part in inner if isinstance(part, Tensor)))
+    return int(x.untyped_storage()._cdata) if x.layout == torch.strided else id(x)
+
+
 def end_of(x: Tensor) -> Any:
     """How many bytes of its storage reach to the end of its last element."""
     reach = sum((n - 1) * step for n, step in zip(x.shape, x.stride(), strict=True))
@@ -67,7 +79,7 @@ def end_of(x: Tensor) -> Any:
 def _may_overlap(a: Tensor, b: Tensor) -> bool:
     """Spans are compared first, which leaves a compiled graph's sizes variable."""
     return (
-        _root(a) is _root(b)
+        memory_of(a) == memory_of(b)
         and a.storage_offset() * a.itemsize < end_of(b)
         and b.storage_offset() * b.itemsize < end_of(a)
         and np.may_share_memory(_layout(a), _layout(b), max_work=100_000)  # type: ignore[arg-type]
