@@ -200,7 +200,7 @@ def test_sizes_that_overflow_are_refused():
         lb.add,
         lb.fuse(lambda a, b: a + b, strict=True),
         lb.fuse(lambda a, b: lb.sum(a + b), strict=True),
-        lb.grad(lambda a, b: lb.mul(a, b)),
+        lb.grad(lambda a, b: a * b),
         lb.bernoulli_like,
     ]:
         with pytest.raises(ValueError, match=r"overflows 64 bits|does not broadcast"):
