@@ -45,9 +45,15 @@ LASTBIT_FN Doubles float_max(Doubles a, Doubles b) { return {_mm256_max_pd(a.raw
 // Result{op(first register of each argument), op(second register of each), ...}.
 template <class Result, class Op, class... Args>
 LASTBIT_FN Result each(Op op, const Args&... args) {
+  // GCC unrolls a loop only after inlining, and until then tracks the registers as memory, which
+  // doubles its time on a long function.
   Result result;
+  result.r[0] = op(args.r[0]...);
+  if constexpr (Result::kRegisters > 1) result.r[1] = op(args.r[1]...);
+  if constexpr (Result::kRegisters > 2) {
 #pragma GCC unroll 8
-  for (int k = 0; k < Result::kRegisters; ++k) result.r[k] = op(args.r[k]...);
+    for (int k = 2; k < Result::kRegisters; ++k) result.r[k] = op(args.r[k]...);
+  }
   return result;
 }
 
