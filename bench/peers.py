@@ -14,7 +14,7 @@ Pullback = Callable[[Function, Sequence[Any]], tuple[Any, Function]]
 
 
 def _names(module: Any, special: Any, **own: Function) -> SimpleNamespace:
-    plain = ["exp", "log", "sqrt", "where", "minimum", "maximum", "nextafter", "sum"]
+    plain = ["exp", "log", "log1p", "sqrt", "where", "minimum", "maximum", "nextafter", "sum"]
     names = {name: getattr(module, name) for name in plain}
     names |= {name: getattr(special, name) for name in ("erfinv", "erfcx", "ndtr", "ndtri")}
     names |= {"lgamma": special.gammaln, "clamp": module.clip}
@@ -67,6 +67,10 @@ def numpy_names() -> SimpleNamespace:
         scipy.special,
         uniform_like=lambda x, seed: rng.random(x.shape, x.dtype),
         log_kv=lambda v, x: np.log(scipy.special.kve(v, x)) - x,
+        log_betainc=lambda *args: np.log(scipy.special.betainc(*args)),
+        log_gammaincc=lambda *args: np.log(scipy.special.gammaincc(*args)),
+        log_poch=lambda x, n: scipy.special.gammaln(x + n) - scipy.special.gammaln(x),
+        stdtrit=scipy.special.stdtrit,
         derivative=derivative,
     )
 
@@ -110,6 +114,8 @@ def jax_names() -> SimpleNamespace:
         jax.scipy.special,
         gelu=partial(jax.nn.gelu, approximate=False),
         silu=jax.nn.silu,
+        log_betainc=lambda *args: jax.numpy.log(jax.scipy.special.betainc(*args)),
+        log_gammaincc=lambda *args: jax.numpy.log(jax.scipy.special.gammaincc(*args)),
         uniform_like=lambda x, seed: random.uniform(random.key(seed), x.shape, x.dtype),
         bernoulli_like=lambda x, p, seed: random.uniform(random.key(seed), x.shape, "float32") < p,
         **_gradients(pullback, jax.numpy.ones_like),

@@ -111,6 +111,27 @@ def _workloads() -> Iterator[Workload]:
     yield matern("Matérn", entry="covariance", moved=2)
     yield matern("Matérn, derivatives", entry="with_derivatives", moved=4, tolerance=1e-6)
 
+    statistics = [Input(-4, 4), Input(0, 5), Input(0, 15)]
+    yield Workload(
+        "p-values",
+        "p_values",
+        "log_p_values",
+        statistics,
+        6,
+        numbers=lambda step: [4, 50],
+        peers=["NumPy", "jax.jit"],
+    )
+
+    # No peer has second derivatives by a shape, or first ones of a t quantile.
+    subjects = [Input(0.01, 8), Input(0.1, 6), Input(0.5, 4, "row")]
+    yield Workload(
+        "survival", "survival", "with_derivatives", subjects, 2, peers=["NumPy"], tolerance=1e-3
+    )
+    pairs = [unit, unit, Input(-0.9, 0.9, "row"), Input(2.5, 30, "row")]
+    copula = partial(Workload, example="t_copula", inputs=pairs, moved=3, peers=["NumPy"])
+    yield copula("t copula", entry="log_density")
+    yield copula("t copula, gradient", entry="score", tolerance=1e-5)
+
     name, z = "log_expected_improvement", [Input(-1e6, 10, "tails")]
     yield Workload("log improvement", name, "log_improvement", z, 2)
     yield Workload("log improvement, gradient", name, "with_gradient", z, 3, True)

@@ -28,7 +28,8 @@ def test_every_inexact_function_has_a_spec_with_its_documented_bound():
 @pytest.mark.parametrize("name", SPECS)
 def test_samples_are_within_the_bound(name):
     for dtype in FLOATS:
-        arguments = samples(SPECS[name], dtype, {2: 500, 4: 2000, 8: 6000}[dtype.itemsize])
+        count = SPECS[name].affordable({2: 500, 4: 2000, 8: 6000}[dtype.itemsize])
+        arguments = samples(SPECS[name], dtype, count)
         worst = examine(getattr(lb, name), SPECS[name], arguments, Arrays()).worst
         assert worst.error < worst.bound, f"{dtype}: {worst}"
 

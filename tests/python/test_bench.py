@@ -35,6 +35,15 @@ def test_peers_compute_the_same_function(name):
             np.testing.assert_allclose(theirs, ours, rtol=1e-6, atol=1e-12)
 
 
+@pytest.mark.parametrize("name", ["gammainc", "chdtr", "pdtr", "stdtr", "fdtr", "bdtr", "nbdtr"])
+@pytest.mark.parametrize("scalars", [False, True])
+def test_variates_follow_their_distribution(name, scalars):
+    case = Case(name, "float64", 1 << 13, distribution="variates", scalars=scalars)
+    for each in candidates(case).values():
+        quartiles = np.quantile(np.asarray(each.call()), [0.25, 0.5, 0.75])
+        np.testing.assert_allclose(quartiles, [0.25, 0.5, 0.75], atol=0.03)
+
+
 def test_scalar_parameters_reach_every_candidate():
     case = Case("zeta", "float64", 1 << 13, scalars=True)
     (s, q), _ = operands(case)

@@ -81,6 +81,8 @@ def test_partials_match_finite_differences(name, rng):
     parameters = [p for p in inspect.signature(function).parameters if p != "out"]
     args = [rng.uniform(-3, 3, 200) for p in parameters]
     args[0][:50] = rng.uniform(0, 1, 50)
+    if name in all_specs() and len(args) == 3:
+        args = [rng.uniform(*box, 200) for box in all_specs()[name].typical]
     whole = all_specs()[name].whole if name in all_specs() else {}
     args = [2 if k in whole else x for k, x in enumerate(args)]
     for k in (k for k in range(len(args)) if k not in whole):

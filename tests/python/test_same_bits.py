@@ -20,7 +20,9 @@ def results(name, arrays, dtypes=FLOATS):
     spec, function = SPECS[name], getattr(lb, name)
     for dtype in dtypes:
         exhaustive = dtype.itemsize == 2 and len(spec.typical) == 1
-        arguments = [every_value(dtype)] if exhaustive else samples(spec, dtype, 20_000)
+        arguments = (
+            [every_value(dtype)] if exhaustive else samples(spec, dtype, spec.affordable(20_000))
+        )
         yield f"{name} {dtype}", arrays.evaluate(function, spec, arguments)
         if dtype.itemsize > 2:
             yield f"{name}' {dtype}", arrays.evaluate(lb.derivative(function), spec, arguments)

@@ -14,11 +14,12 @@ import pytest
 import scipy.special
 from lastbit import special
 
-MODULES = """basic bdtr data digamma erfinv exponential_integrals gamma gammainc logit ndtr
+MODULES = """basic bdtr cdflib data digamma erfinv exponential_integrals gamma gammainc logit ndtr
     ndtri_exp pdtr spfun_stats zeta"""
 
 # SciPy's tests that lastbit fails on purpose, by a pattern of their names.
 DIFFERENCES = {
+    "betainc_domain_errors": "wants `errstate` to raise an error",
     r"factorial_scalar_corner_cases\[1\.1-": "wants the last bit of SciPy's own gamma",
     "erfcinv at midpoint": "erfcinv(1) is +0, and SciPy's is -0",
 }
@@ -35,6 +36,7 @@ def test_every_shared_function_is_offered():
 def test_values_at_the_edges_are_scipys(name):
     theirs = getattr(scipy.special, name)
     edges = [0.0, -0.0, 1, -1, 0.25, -2.5, 3, np.inf, np.nan] + [-np.inf] * (name != "gammaln")
+    edges = edges[2:] if name == "stdtrit" else edges  # at p = 0, SciPy's sign is wrong
     arity = getattr(theirs, "nin", 1 + (name in ("polygamma", "zeta")))
     *leading, last = [2.0] * (arity - 1) + [np.array(edges)]
     np.testing.assert_allclose(

@@ -23,6 +23,7 @@ def assert_close(fused, expected):
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.filterwarnings("ignore:non-integer arg", "ignore:floating point number truncated")
 def test_every_ufunc_is_recorded_rightly_or_refused():
     recorded = set()
     for home in np, special:

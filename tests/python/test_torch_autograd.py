@@ -105,6 +105,8 @@ def test_every_function_has_a_gradient(name, leaf, torch_device):
     args = [leaf(5) + shifts.get(name, 0) for _ in range(count)]
     if name == "mvlgamma":
         args[1] = 2
+    if name.startswith("nbdtr"):
+        args[1] = args[1] + 2
     if name == "polygamma":
         args[0] = 2
     assert gradcheck(function, args, fast_mode=True)

@@ -19,6 +19,10 @@ DIFFERENCES = {
     "gelu": (torch.isinf, F.relu, "the limit, where PyTorch multiplies inf by 0"),
     "silu": (torch.isinf, F.relu, "the limit, where PyTorch multiplies inf by 0"),
     "mvlgamma": (lambda x, p: x <= (p - 1) / 2, lambda x: x * torch.nan, "outside the domain"),
+    **dict.fromkeys(
+        ["igamma", "igammac"],
+        (lambda a, x: a.isnan() | x.isnan(), lambda a: a * torch.nan, "NaN, also beside an inf"),
+    ),
 }
 # PyTorch loses digits in these, so its float64 result is the reference.
 LOSE_DIGITS = {
@@ -86,7 +90,7 @@ def reference(name, info, x, args, kwargs):
         expected = torch.where(overflows, (q - q.round()) * torch.inf, expected).to(expected.dtype)
     if name in DIFFERENCES and not x.is_complex() and kwargs.get("approximate") != "tanh":
         applies, ours, _ = DIFFERENCES[name]
-        where = applies(x, *args, **kwargs) if name == "mvlgamma" else applies(x)
+        where = applies(x, *args, **kwargs) if args or name == "mvlgamma" else applies(x)
         expected = torch.where(where, ours(x.to(expected.dtype)), expected)
     return expected
 

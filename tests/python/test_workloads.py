@@ -211,3 +211,58 @@ def test_matern(dtype):
     found = example("matern").with_derivatives(*arguments)
     for y, f in zip(found, [kernel, slope(kernel, 1), slope(kernel, 2)], strict=True):
         assert_close(y, exact(f, *arguments), 200, scale=0.01)
+
+
+def upper_gamma(a, x):
+    return mp.gammainc(a, x, regularized=True)
+
+
+def test_p_values(device, dtype):
+    def log_upper_f(f, dfn, dfd):
+        return mp.log(mp.betainc(dfd / 2, dfn / 2, 0, dfd / (dfd + dfn * f), regularized=True))
+
+    t, f, chi2 = np.array([[-1, 2, 9, -1e9], [1, 3, 80, 1e18], [0.1, 4, 90, 5000]], dtype)
+    found = example("p_values").log_p_values(*map(device.put, (t, f, chi2)), 3, 50)
+    expected = (
+        exact(lambda t, *df: log_upper_f(t * t, *df), t, 1, 50),
+        exact(log_upper_f, f, 3, 50),
+        exact(lambda x: mp.log(upper_gamma(1.5, x / 2)), chi2),
+    )
+    for y, true in zip(found, expected, strict=True):
+        assert_close(device.get(y), true, 32)
+
+
+def test_survival(device, dtype, rng):
+    def term(time, followed, shape):
+        density = time ** (shape - 1) * mp.exp(-time) / mp.gamma(shape)
+        return mp.log(density if time < followed else upper_gamma(shape, followed))
+
+    values = [*rng.uniform(0.1, 6, (2, 4, 2)).astype(dtype), np.array([0.7, 3.2], dtype)]
+    found = example("survival").with_derivatives(*map(device.put, values))
+    for y, f in zip(found, [term, slope(term, 2), slope(term, 2, 2)], strict=True):
+        terms = exact(f, *values)
+        assert_close(device.get(y), terms.sum(0), 64, abs(terms).sum(0))
+
+
+def test_t_copula(device, dtype, rng):
+    def quantile(df, p):
+        def miss(t):
+            return t * mp.hyp2f1(0.5, (df + 1) / 2, 1.5, -t * t / df) * margin(0, df) + 0.5 - p
+
+        return mp.findroot(miss, lb.stdtrit(float(df), float(p)))
+
+    def margin(t, df):
+        return (1 + t * t / df) ** (-(df + 1) / 2) / (mp.sqrt(df) * mp.beta(0.5, df / 2))
+
+    def copula(u, v, rho, df):
+        a, b, free = quantile(df, u), quantile(df, v), 1 - rho * rho
+        joint = (1 + (a * a + b * b - 2 * rho * a * b) / (df * free)) ** (-df / 2 - 1)
+        return mp.log(joint / (2 * mp.pi * mp.sqrt(free) * margin(a, df) * margin(b, df)))
+
+    values = [
+        *rng.uniform(0, 1, (2, 2, 2)).astype(dtype),
+        *np.array([[-0.4, 0.7], [2.5, 9]], dtype),
+    ]
+    module, arrays = example("t_copula"), [device.put(x) for x in values]
+    assert_close(device.get(module.log_density(*arrays)), exact(copula, *values), 16, scale=4)
+    assert_close(device.get(module.score(*arrays)), exact(slope(copula, 3), *values), 16, scale=4)

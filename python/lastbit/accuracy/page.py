@@ -74,7 +74,11 @@ def _coverage(results: Results) -> Iterable[list[str]]:
             continue
         kind = "exact"
         if function not in EXACT:
-            kind = "one-argument" if len(all_specs()[function].typical) == 1 else "two-argument"
+            kind = (
+                "one-argument"
+                if len(all_specs()[function].typical) == 1
+                else "of several arguments"
+            )
         covered[kind, inputs, ", ".join(sorted(group))][function].add(dtype)
     for (kind, inputs, devices), functions in sorted(covered.items()):
         dtypes = [d for d in FORMATS if all(d in each for each in functions.values())]

@@ -29,7 +29,7 @@ def samples(spec: Spec, dtype: DTypeLike, count: int, seed: int = 0) -> list[Arr
     with np.errstate(all="ignore"):
         typical = uniform(share, spec.typical)
         shrunk = [
-            _rounded(a * _near_exp2(-64 * rng.random((3, share)).prod(axis=0)), dtype)
+            _rounded(a * near_exp2(-64 * rng.random((3, share)).prod(axis=0)), dtype)
             for a in typical
         ]
         mixed = [
@@ -90,7 +90,7 @@ def _any_bits(rng: np.random.Generator, dtype: DTypeLike, size: int) -> Array:
     return np.frombuffer(rng.bytes(size * np.dtype(dtype).itemsize), dtype)
 
 
-def _near_exp2(x: Array) -> Array:
+def near_exp2(x: Array) -> Array:
     """2^x at whole numbers, and linear between them."""
     whole = np.floor(x)
     power: Array = np.ldexp(1 + (x - whole), whole.astype(np.int32))
@@ -107,7 +107,7 @@ def _piece_edges(rng: np.random.Generator, x: Array) -> Array:
 
 def _nudged(rng: np.random.Generator, x: Array) -> Array:
     """x moved either way by a number of ULP that is spread over all scales, from 0 up."""
-    steps = _near_exp2(rng.uniform(-1, 5.75 * x.itemsize, x.size)) * rng.choice([-1, 1], x.size)
+    steps = near_exp2(rng.uniform(-1, 5.75 * x.itemsize, x.size)) * rng.choice([-1, 1], x.size)
     word = f"i{x.itemsize}"
     moved: Array = (x.view(word) + np.where(x == 0, abs(steps), steps).astype(word)).view(x.dtype)
     return moved

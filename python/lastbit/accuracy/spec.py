@@ -47,6 +47,10 @@ class Spec:
     # The same function elsewhere: {"numpy": "exp", "scipy": "special.erf", "torch": "erf"}.
     peers: Mapping[str, str] = field(default_factory=dict)
 
+    def affordable(self, count: int) -> int:
+        """How many samples a test takes: with shapes, a true value costs up to a millisecond."""
+        return count // 25 if self.shapes else count
+
     def derivative(self) -> "Spec":
         if self.slope is None:
             raise ValueError(f"{self.name} has no reference derivative")

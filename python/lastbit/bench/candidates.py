@@ -19,6 +19,7 @@ from .case import SMALL, Case
 from .functions import LIBRARIES, Function, all_functions, is_installed
 from .results import OURS
 from .timing import Candidate
+from .variates import variates
 
 # How the peers say that they lack a function, a dtype, out= or negative strides.
 _LACKS = (TypeError, ValueError, RuntimeError, AttributeError)
@@ -39,6 +40,8 @@ def operands(case: Case) -> tuple[list[Array], Array | None]:
     ]
     shaped = LAYOUTS[case.layout](sources[last], case.size)
     arrays = [*(new(*shaped.shape) for new in sources[:last]), shaped]
+    if case.distribution == "variates":
+        arrays = variates(case.function, case.size, case.dtype, case.scalars)
     if case.output != "out=":
         return arrays, arrays[0] if case.output == "in place" else None
     out = aligned(shaped.shape, case.other if is_cast and case.other else case.dtype)

@@ -64,6 +64,23 @@ def _copy(_: Any, x: Any, out: Any) -> Any:
     return out
 
 
+def _log_of(name: str, m: Any, *args: Any, out: Any = None) -> Any:
+    return np.log(getattr(m.special, name)(*args), out=out)
+
+
+def _torch_gamma(name: str, m: Any, a: Any, x: Any, out: Any = None) -> Any:
+    """PyTorch's functions take no number for a shape."""
+    shape = x.new_full((), a) if isinstance(a, float) else a
+    y = getattr(m.special, name.removeprefix("log_"))(shape, x, out=out)
+    return y.log_() if name.startswith("log_") else y
+
+
+def _with_counts(name: str, m: Any, k: Any, n: Any, p: Any, out: Any = None) -> Any:
+    """SciPy warns at each element whose counts are floats, which takes most of its time."""
+    k, n = (int(x) if isinstance(x, float) else x.astype(int) for x in (k, n))
+    return getattr(m.special, name)(k, n, p, out=out)
+
+
 # Compositions where a peer has no such function, and spellings that take out=.
 _BETTER: dict[str, dict[str, Spelling]] = {
     "erf_grad": {"numpy": _erf_grad, "torch": _erf_grad},
@@ -76,12 +93,37 @@ _BETTER: dict[str, dict[str, Spelling]] = {
     "polygamma": {"torch": lambda m, n, x, out=None: m.polygamma(2, x, out=out)},
     "log_iv": {"scipy": lambda m, v, x, out=None: np.add(np.log(m.special.ive(v, x)), x, out)},
     "log_kv": {"scipy": lambda m, v, x, out=None: np.subtract(np.log(m.special.kve(v, x)), x, out)},
+    "gammainc": {"torch": partial(_torch_gamma, "gammainc")},
+    "gammaincc": {"torch": partial(_torch_gamma, "gammaincc")},
+    **{
+        f"log_{name}": {
+            "scipy": partial(_log_of, name),
+            "torch": partial(_torch_gamma, f"log_{name}"),
+        }
+        for name in ("gammainc", "gammaincc")
+    },
+    "log_betainc": {"scipy": partial(_log_of, "betainc")},
+    "log_betaincc": {
+        "scipy": lambda m, a, b, x, out=None: _log_of("betainc", m, b, a, 1 - x, out=out)
+    },
+    **{
+        name: {"scipy": partial(_with_counts, name)}
+        for name in ("bdtr", "bdtrc", "nbdtr", "nbdtrc")
+    },
+    "log_poch": {
+        "scipy": lambda m, x, n, out=None: np.subtract(
+            m.special.gammaln(x + n), m.special.gammaln(x), out
+        ),
+        "torch": lambda m, x, n, out=None: m.sub(
+            m.lgamma(x + n), m.lgamma(m.as_tensor(x)), out=out
+        ),
+    },
     "silu": {"torch": "_C._nn.silu"},
     "log_sigmoid": {"torch": "_C._nn.log_sigmoid"},
 }
 
 _DISTRIBUTION_FAMILIES = {"bessel", "bessel_order", "entr", "exp1", "factorial", "ndtri_exp"}
-_DISTRIBUTION_FAMILIES |= {"sinc", "zeta"}
+_DISTRIBUTION_FAMILIES |= {"incomplete_beta", "incomplete_gamma", "log_beta", "sinc", "zeta"}
 
 
 def _transcendental() -> list[Function]:

@@ -14,6 +14,7 @@ from . import gpu
 from .arrays import DISTRIBUTIONS, FLOATS, LAYOUTS
 from .case import FAR, Case
 from .functions import all_functions, is_installed
+from .variates import VARIATES
 
 IN_CACHE = 1 << 14
 # With their weights in a draw.
@@ -58,7 +59,9 @@ def distributions(names: Names) -> Iterator[Case]:
     """With parameters that vary by element, and with scalar ones."""
     for case in _in_cache(_among(names, "distribution")):
         yield case
-        if len(all_functions()[case.function].typical) > 1:
+        if case.function in VARIATES and case.dtype in WIDE:
+            yield from (replace(case, distribution="variates", scalars=s) for s in (False, True))
+        elif len(all_functions()[case.function].typical) > 1:
             yield replace(case, scalars=True)
 
 

@@ -1,0 +1,160 @@
+// What tail_slopes.h and quantile_slopes.h need of the beta families. u is logit x, or up to a
+// constant log F or 2 log |t|. Student's tails are those of t^2, and its variable is t.
+#pragma once
+
+#include "lastbit/math/beta_quantile.h"
+#include "lastbit/math/quantile_slopes.h"
+
+namespace lastbit::math {
+
+template <class Requests, class X>
+LASTBIT_FN auto requested_beta_shapes(const Requests& requests, const X& firsts, const X& seconds) {
+  using F = Lanes<X>;
+  return each_element(
+      [](const SlopeRequest<F>& r, F a, F b) { return beta_shapes(r.family, a, b); }, requests,
+      firsts, seconds);
+}
+
+template <class R, class Requests, class Shapes>
+LASTBIT_FN auto seeded_beta_shapes(const Requests& requests, const Shapes& shapes) {
+  using F = Primal<R>;
+  const auto seed = [](const SlopeRequest<F>& request, const BetaShapes<F>& given) {
+    const auto [a, b] = usable_shapes(given);
+    const F rate =
+        select(request.family >= kFisher, F(0.5), select(a == given.a, F(1), a / given.a));
+    return BetaShapes<R>{seeded<R>(a, request, 0, rate), seeded<R>(b, request, 1, rate)};
+  };
+  return each_element(seed, requests, shapes);
+}
+
+// v 2^octaves.
+template <class F>
+LASTBIT_FN Wide<F> lowered(const Wide<F>& v, F octaves) {
+  return scaled(v, exp_power(max(octaves, -1000) + kExpShift<F>));
+}
+
+// The derivative by u of the logarithm of the variable's density.
+template <class F>
+LASTBIT_FN Wide<F> beta_variable_bend(F family, const BetaShapes<F>& shapes, const Wide<F>& x,
+                                      const Wide<F>& y) {
+  const F less = select(family == kStudent, F(0.5), F(1));
+  return y * (Wide<F>(shapes.a) - less) -
+         x * (Wide<F>(shapes.b) + select(family >= kFisher, less, F(-1)));
+}
+
+struct BetaSlopes {
+  template <int kOrder, class Requests, class X>
+  LASTBIT_FN static X slopes(const Requests& requests, bool /*single*/, const X& firsts,
+                             const X& seconds, const X& xs) {
+    const auto shapes = requested_beta_shapes(requests, firsts, seconds);
+    return requested_slopes<kOrder, BetaSlopes, Lanes<X>>(
+        requests, each_element(BetaSlopes(), requests, shapes, xs), shapes, xs);
+  }
+
+  template <class W, class Requests, class Shapes, class X>
+  LASTBIT_FN static auto tail(const Requests& requests, const Shapes& given, const X& xs) {
+    using F = Primal<W>;
+    using R = Narrow<W>;
+    const auto shapes = seeded_beta_shapes<R>(requests, given);
+    const auto point = [](const SlopeRequest<F>& request, const BetaShapes<R>& s, F x) {
+      const Mask<F> is_ratio = request.family >= kFisher;
+      const BetaPoint<W> plain = beta_point_of_fraction<W>(s, x);
+      if (!any(is_ratio)) return plain;
+      const BetaPoint<W> other = beta_point_of_ratio<W>(s, x, request.family == kStudent);
+      return BetaPoint<W>{select(is_ratio, other.x, plain.x), select(is_ratio, other.y, plain.y),
+                          select(is_ratio, other.excess, plain.excess),
+                          select(is_ratio, other.x_octaves, plain.x_octaves),
+                          select(is_ratio, other.y_octaves, plain.y_octaves)};
+    };
+    return beta_tail<W>(shapes, each_element(point, requests, shapes, xs), true);
+  }
+
+  template <class F>
+  LASTBIT_FN TailVariable<F> operator()(const SlopeRequest<F>& request, const BetaShapes<F>& shapes,
+                                        F given) const {
+    using W = Wide<F>;
+    const auto [a, b] = usable_shapes(shapes);
+    const Mask<F> is_ratio = request.family >= kFisher;
+    const Mask<F> is_student = request.family == kStudent;
+    const F size = select(abs(given) > 0, min(abs(given), Format<F>::kMax),
+                          select(is_ratio, F(0x1p-1074), F(0x1p-1000)));
+    const BetaPoint<W> ratio = beta_point_of_ratio<W>(BetaShapes<F>{a, b}, given, is_student);
+    const W x = select(is_ratio, lowered(ratio.x, ratio.x_octaves), W(size));
+    const W y = select(is_ratio, lowered(ratio.y, ratio.y_octaves),
+                       select(size < 1, W(1) - size, W(0x1p-1000)));
+    const W log_rate = select(is_student, wide_log_two<W>(), W(0)) - shared_log(W(size)) -
+                       select(is_ratio, W(0), shared_log(y));
+    const W bend = beta_variable_bend(request.family, BetaShapes<F>{a, b}, x, y);
+    const Mask<F> at_one = (given == 1) & !is_ratio;
+    const F power = select(
+        (given == 0) & !is_student, a,
+        select(at_one, b, select(abs(given) == infinity<F>(), abs(given), not_a_number<F>())));
+    const F edge = beta_edge(request.family, shapes, given);
+    const Mask<F> is_regular =
+        is_positive_finite(shapes.a) & is_positive_finite(shapes.b) & !is_nan(edge);
+    return {log_rate, select(is_student, copysign(1, given), F(1)), bend, power,
+            select(is_regular, F(kNoEdge), edge)};
+  }
+};
+
+struct BetaQuantileSlopes {
+  template <int kOrder, class Requests, class X>
+  LASTBIT_FN static X slopes(const Requests& requests, bool single, const X& firsts,
+                             const X& seconds, const X& ps) {
+    using F = Lanes<X>;
+    const auto shapes = requested_beta_shapes(requests, firsts, seconds);
+    const auto targets = slope_targets(requests, ps);
+    const auto logits =
+        beta_logits<F>(usable_beta_shapes<F>(shapes, kBetaShapeSettles), targets, single);
+    return requested_slopes<kOrder, BetaQuantileSlopes, F>(
+        requests, each_element(BetaQuantileSlopes(), requests, shapes, ps, targets, logits), shapes,
+        logits);
+  }
+
+  // F and t are held fixed, so that their odds go as a / b.
+  template <class W, class Requests, class Shapes, class Logits>
+  LASTBIT_FN static auto tail(const Requests& requests, const Shapes& given, const Logits& logits) {
+    using F = Primal<W>;
+    using R = Narrow<W>;
+    const auto shapes = seeded_beta_shapes<R>(requests, given);
+    const auto point = [](const SlopeRequest<F>& request, const BetaShapes<R>& s,
+                          const Wide<F>& u) {
+      const Mask<F> is_inverse = u.hi > 0;
+      const auto [odds, octaves] = lifted_exp(select(is_inverse, -u, u));
+      const F rate = select(request.family >= kFisher, select(is_inverse, F(-1), F(1)), F(0));
+      const R growth =
+          composed((log_slopes(s.a) - log_slopes(s.b)) * rate, odds.hi, odds.hi, odds.hi);
+      return beta_point_of_odds<W>(s, W(growth, odds.lo), octaves, is_inverse);
+    };
+    return beta_tail<W>(shapes, each_element(point, requests, shapes, logits), true);
+  }
+
+  template <class F>
+  LASTBIT_FN QuantileVariable<F> operator()(const SlopeRequest<F>& request,
+                                            const BetaShapes<F>& given, F p,
+                                            const QuantileTarget<F>& target,
+                                            const Wide<F>& u) const {
+    using W = Wide<F>;
+    const BetaShapes<F> shapes = usable_shapes(given);
+    const Mask<F> is_ratio = request.family >= kFisher;
+    const Mask<F> is_student = request.family == kStudent;
+    const BetaPoint<W> point = BetaQuantiles::point<W>(shapes, u);
+    const W x = lowered(point.x, point.x_octaves);
+    const W y = lowered(point.y, point.y_octaves);
+    const W log_f = log_variance_ratio(shapes, u);
+    const W log_xy = scaled(shared_log(select(u.hi > 0, x, y)), F(2)) + select(u.hi > 0, -u, u);
+    const Mask<F> valid = (given.a > 0) & (given.b > 0) &
+                          (max(given.a, given.b) <= kBetaShapeSettles) & (p >= 0) & (p <= 1);
+    return {target,
+            select(is_student, scaled(log_f, F(0.5)) - wide_log_two<W>(),
+                   select(is_ratio, log_f, log_xy)),
+            narrow(point.excess),
+            narrow(beta_variable_bend(request.family, shapes, x, y)),
+            BetaQuantiles::stiffness(shapes, point),
+            power_at_end(request, p, select(is_student, F(1), given.a),
+                         select(is_ratio, infinity<F>(), given.b)),
+            select(valid, F(0), not_a_number<F>())};
+  }
+};
+
+}  // namespace lastbit::math

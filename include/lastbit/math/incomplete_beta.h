@@ -1,0 +1,240 @@
+// The regularised incomplete beta function, its inverses and derivatives, and Student's, Fisher's
+// and the binomial distributions. float32 computes in float64.
+#pragma once
+
+#include "lastbit/math/beta_slopes.h"
+
+namespace lastbit::math {
+
+template <class X>
+LASTBIT_FN auto beta_shapes_of(int family, const X& firsts, const X& seconds) {
+  using F = Lanes<X>;
+  return each_element([family](F a, F b) { return beta_shapes(F(family), a, b); }, firsts, seconds);
+}
+
+// finish(tails, edges), of a family's arguments.
+template <class W, class X, class Finish>
+LASTBIT_FN X with_beta_tails(int family, const X& firsts, const X& seconds, const X& xs,
+                             Finish finish) {
+  using F = Lanes<X>;
+  const auto shapes = beta_shapes_of(family, firsts, seconds);
+  const auto usable = usable_beta_shapes<F>(shapes, Format<F>::kMax);
+  return finish(beta_tail<W>(usable, beta_points<W>(family, usable, xs), false),
+                beta_edges(family, shapes, xs));
+}
+
+template <TailForm kForm, class X>
+LASTBIT_FN X beta_distribution(int family, const X& first, const X& second, const X& x) {
+  const auto finish = [](const auto& tails, const auto& edges) {
+    return tail_results<kForm>(tails, edges);
+  };
+  return converted<Element<X>>(with_beta_tails<WorkingType<X>>(
+      family, converted<double>(first), converted<double>(second), converted<double>(x), finish));
+}
+
+// I(a, b, x), the integral of t^(a - 1) (1 - t)^(b - 1) / B(a, b) from 0 to x.
+template <class X>
+LASTBIT_FN X betainc(const X& a, const X& b, const X& x) {
+  return beta_distribution<TailForm::lower>(kPlainBeta, a, b, x);
+}
+
+// 1 - I(a, b, x).
+template <class X>
+LASTBIT_FN X betaincc(const X& a, const X& b, const X& x) {
+  return beta_distribution<TailForm::upper>(kPlainBeta, a, b, x);
+}
+
+template <class X>
+LASTBIT_FN X log_betainc(const X& a, const X& b, const X& x) {
+  return beta_distribution<TailForm::log_lower>(kPlainBeta, a, b, x);
+}
+
+template <class X>
+LASTBIT_FN X log_betaincc(const X& a, const X& b, const X& x) {
+  return beta_distribution<TailForm::log_upper>(kPlainBeta, a, b, x);
+}
+
+template <class X>
+LASTBIT_FN X bdtr(const X& k, const X& n, const X& p) {
+  return beta_distribution<TailForm::upper>(kBinomial, k, n, p);
+}
+
+// As in SciPy, a negative k is inside its domain.
+template <class X>
+LASTBIT_FN X bdtrc(const X& k, const X& n, const X& p) {
+  using F = Lanes<X>;
+  const auto below_zero = [](F count, F trials, F chance, F y) {
+    return select((count < 0) & (trunc(trials) >= floor(count)) & (abs(trials) < infinity<F>()) &
+                      (chance >= 0) & (chance <= 1),
+                  F(1), y);
+  };
+  return each_element(below_zero, k, n, p, beta_distribution<TailForm::lower>(kBinomial, k, n, p));
+}
+
+template <class X>
+LASTBIT_FN X nbdtr(const X& k, const X& n, const X& p) {
+  return beta_distribution<TailForm::lower>(kNegativeBinomial, k, n, p);
+}
+
+template <class X>
+LASTBIT_FN X nbdtrc(const X& k, const X& n, const X& p) {
+  return beta_distribution<TailForm::upper>(kNegativeBinomial, k, n, p);
+}
+
+template <class X>
+LASTBIT_FN X fdtr(const X& dfn, const X& dfd, const X& x) {
+  return beta_distribution<TailForm::lower>(kFisher, dfn, dfd, x);
+}
+
+template <class X>
+LASTBIT_FN X fdtrc(const X& dfn, const X& dfd, const X& x) {
+  return beta_distribution<TailForm::upper>(kFisher, dfn, dfd, x);
+}
+
+template <class X>
+LASTBIT_FN X ones_like(const X& batch) {
+  return each_element([](Lanes<X> /*x*/) { return Lanes<X>(1); }, batch);
+}
+
+// Half the upper tail of F = t^2 with 1 and df degrees of freedom, or 1 less that.
+template <class X>
+LASTBIT_FN X stdtr(const X& df, const X& t) {
+  using F = Primal<WorkingType<X>>;
+  const auto degrees = converted<double>(df);
+  const auto ts = converted<double>(t);
+  const auto finish = [&](const auto& tails, const auto& edges) {
+    return each_element([](F both, F x) { return select(x < 0, both * 0.5, fnma(both, 0.5, 1)); },
+                        tail_probabilities(tails, edges, true), ts);
+  };
+  return converted<Element<X>>(
+      with_beta_tails<WorkingType<X>>(kStudent, ones_like(degrees), degrees, ts, finish));
+}
+
+// finish(shapes, p, u), where u is the logit of the quantile for the shapes held to
+// kBetaShapeSettles. The lower tail is p, or with `upper` 1 - p.
+template <class X, class Finish>
+LASTBIT_FN X with_beta_logits(int family, bool upper, bool single, const X& firsts,
+                              const X& seconds, const X& ps, Finish finish) {
+  using F = Lanes<X>;
+  const auto shapes = beta_shapes_of(family, firsts, seconds);
+  const auto logits = beta_logits<F>(usable_beta_shapes<F>(shapes, kBetaShapeSettles),
+                                     quantile_targets(ps, upper), single);
+  return each_element(finish, shapes, ps, logits);
+}
+
+template <class X>
+LASTBIT_FN X beta_quantile_in_double(bool upper, bool single, const X& a, const X& b, const X& ps) {
+  using F = Lanes<X>;
+  const auto finish = [side = upper ? 1.0 : 0.0](const BetaShapes<F>& shapes, F p, Wide<F> u) {
+    const Mask<F> unsettled = max(shapes.a, shapes.b) > kBetaShapeSettles;
+    if (any(unsettled)) {  // the odds are in proportion to a / b there
+      const auto log_excess = [](F v) {
+        return wide_log(Wide<F>(max(v * (1 / kBetaShapeSettles), 1)));
+      };
+      u = select(unsettled, renormalised(u + log_excess(shapes.a) - log_excess(shapes.b)), u);
+    }
+    const Mask<F> is_inverse = u.hi > 0;
+    const Wide<F> falling = select(is_inverse, -u, u);
+    const Wide<F> larger = Wide<F>(1) / renormalised(lifted_exp(falling).fraction + 1);
+    const F x = select(is_inverse, narrow(larger), times_exp(larger, falling));
+    const Mask<F> finite = is_positive_finite(shapes.a) & is_positive_finite(shapes.b);
+    return select((shapes.a > 0) & (shapes.b > 0), with_quantile_ends(x, finite, p, side, F(1)),
+                  not_a_number<F>());
+  };
+  return with_beta_logits(kPlainBeta, upper, single, a, b, ps, finish);
+}
+
+// The x with I(a, b, x) = p.
+template <class X>
+LASTBIT_FN X betaincinv(const X& a, const X& b, const X& p) {
+  return converted<Element<X>>(beta_quantile_in_double(false, kSingle<X>, converted<double>(a),
+                                                       converted<double>(b), converted<double>(p)));
+}
+
+// The x with 1 - I(a, b, x) = p.
+template <class X>
+LASTBIT_FN X betainccinv(const X& a, const X& b, const X& p) {
+  return converted<Element<X>>(beta_quantile_in_double(true, kSingle<X>, converted<double>(a),
+                                                       converted<double>(b), converted<double>(p)));
+}
+
+template <class X>
+LASTBIT_FN X fisher_quantile_in_double(bool single, const X& dfn, const X& dfd, const X& ps) {
+  using F = Lanes<X>;
+  const auto finish = [](const BetaShapes<F>& shapes, F p, const Wide<F>& u) {
+    const F x = times_exp(Wide<F>(1), log_variance_ratio(shapes, u));
+    const Mask<F> finite = shapes.a + shapes.b < infinity<F>();
+    return select(finite, with_quantile_ends(x, finite, p, 0, infinity<F>()), not_a_number<F>());
+  };
+  return with_beta_logits(kFisher, false, single, dfn, dfd, ps, finish);
+}
+
+// The x with fdtr(dfn, dfd, x) = p.
+template <class X>
+LASTBIT_FN X fdtri(const X& dfn, const X& dfd, const X& p) {
+  return converted<Element<X>>(fisher_quantile_in_double(
+      kSingle<X>, converted<double>(dfn), converted<double>(dfd), converted<double>(p)));
+}
+
+template <class X>
+LASTBIT_FN X student_quantile_in_double(bool single, const X& df, const X& ps) {
+  using F = Lanes<X>;
+  const auto finish = [](const BetaShapes<F>& shapes, F both, const Wide<F>& u) {
+    const F t = times_exp(Wide<F>(1), scaled(log_variance_ratio(shapes, u), F(0.5)));
+    return select(shapes.a > 0, with_quantile_ends(t, shapes.a > 0, both, 1, infinity<F>()),
+                  shapes.a);
+  };
+  const X both_tails = each_element([](F p) { return min(p, 1 - p) * 2; }, ps);
+  return each_element(
+      [](F size, F p) { return copysign(size, p - 0.5); },
+      with_beta_logits(kStudent, true, single, ones_like(df), df, both_tails, finish), ps);
+}
+
+// The t with stdtr(df, t) = p.
+template <class X>
+LASTBIT_FN X stdtrit(const X& df, const X& p) {
+  return converted<Element<X>>(
+      student_quantile_in_double(kSingle<X>, converted<double>(df), converted<double>(p)));
+}
+
+template <class X>
+LASTBIT_FN X beta_tail_slope(const X& a, const X& b, const X& x, const X& code) {
+  return coded_slopes<1, BetaSlopes>(kNoDirection, code, a, b, x);
+}
+
+template <class X>
+LASTBIT_FN X beta_tail_slope_by_a(const X& a, const X& b, const X& x, const X& code) {
+  return coded_slopes<2, BetaSlopes>(0, code, a, b, x);
+}
+
+template <class X>
+LASTBIT_FN X beta_tail_slope_by_b(const X& a, const X& b, const X& x, const X& code) {
+  return coded_slopes<2, BetaSlopes>(1, code, a, b, x);
+}
+
+template <class X>
+LASTBIT_FN X beta_tail_slope_by_x(const X& a, const X& b, const X& x, const X& code) {
+  return coded_slopes<2, BetaSlopes>(kByVariable, code, a, b, x);
+}
+
+template <class X>
+LASTBIT_FN X beta_quantile_slope(const X& a, const X& b, const X& p, const X& code) {
+  return coded_slopes<1, BetaQuantileSlopes>(kNoDirection, code, a, b, p);
+}
+
+template <class X>
+LASTBIT_FN X beta_quantile_slope_by_a(const X& a, const X& b, const X& p, const X& code) {
+  return coded_slopes<2, BetaQuantileSlopes>(0, code, a, b, p);
+}
+
+template <class X>
+LASTBIT_FN X beta_quantile_slope_by_b(const X& a, const X& b, const X& p, const X& code) {
+  return coded_slopes<2, BetaQuantileSlopes>(1, code, a, b, p);
+}
+
+template <class X>
+LASTBIT_FN X beta_quantile_slope_by_p(const X& a, const X& b, const X& p, const X& code) {
+  return coded_slopes<2, BetaQuantileSlopes>(kByVariable, code, a, b, p);
+}
+
+}  // namespace lastbit::math

@@ -1,0 +1,179 @@
+// Polynomials, logarithms and exponentials on the number types of wide.h.
+#pragma once
+
+#include "lastbit/math/exp_core.h"
+#include "lastbit/math/polynomial.h"
+#include "lastbit/math/tables/tails.h"
+#include "lastbit/math/wide.h"
+
+namespace lastbit::math {
+
+// A polynomial's value, its derivative, and half its second derivative.
+template <class F>
+struct TaylorTerms {
+  F value;
+  F first;
+  F half_second;
+
+  // Of c + x p(x).
+  LASTBIT_FN TaylorTerms horner(F x, F c) const {
+    return {fma(value, x, c), fma(first, x, value), fma(half_second, x, first)};
+  }
+
+  template <class R>
+  LASTBIT_FN R at(const R& x) const {
+    return composed(x, value, first, half_second + half_second);
+  }
+};
+
+template <const auto& kList, int kFirst = 0, class F>
+LASTBIT_FN TaylorTerms<F> taylor_terms(F x) {
+  constexpr double kLowest = kAt<kList, kFirst>;
+  if constexpr (kFirst + 1 == lanes::TypeOf<kList>::kSize) {
+    return {kLowest, 0, 0};
+  } else {
+    return taylor_terms<kList, kFirst + 1>(x).horner(x, kLowest);
+  }
+}
+
+// The full or the short polynomial, by W's precision.
+template <class W, const auto& kFull, const auto& kShort, class R>
+LASTBIT_FN R wide_series(const R& x) {
+  if constexpr (!kIsWide<W>) {
+    return polynomial<kShort>(x);
+  } else if constexpr (PlainNumber<R>) {
+    return polynomial<kFull>(x);
+  } else {
+    return taylor_terms<kFull>(primal(x)).at(x);
+  }
+}
+
+template <class W, const auto& kWords, int kFirst = 0>
+LASTBIT_FN W wide_constant() {
+  constexpr double kHigh = kAt<kWords, kFirst>;
+  constexpr double kLow = kAt<kWords, kFirst + 1>;
+  return from_words<W>(Primal<W>(kHigh), kLow);
+}
+
+template <class W>
+LASTBIT_FN W wide_log_two() {
+  constexpr double kHigh = kExpLn2<double>;
+  constexpr double kLow = kExpLn2Rest<double>;
+  return from_words<W>(Primal<W>(kHigh), kLow);
+}
+
+// The power of two that brings a positive, normal x into [2, 4).
+template <class F>
+LASTBIT_FN F normalising_power(F x) {
+  constexpr auto kField = Format<F>::kInfinityBits;
+  return from_bits<F>(Bits<F>(kField) - (bits(x) & kField));
+}
+
+// floor(log2 x), for a positive, normal x.
+template <class F>
+LASTBIT_FN F binary_exponent(F x) {
+  return from_bits<F>((bits(x) >> 52) | bits(F(0x1p52))) - (0x1p52 + 1023);
+}
+
+// log = k log 2 + 2 s + rest.
+template <class V>
+struct LogRatio {
+  V log;
+  V s;
+  V rest;
+  Primal<V> k;
+};
+
+// Of top 2^octaves / bottom = 2^k (1 + s) / (1 - s), with a relative error of 2^-66 (short: 2^-43).
+// top is positive, and bottom normal. Where k is 0 only their given difference counts, so a ratio
+// next to 1 loses nothing.
+template <class V, class F>
+LASTBIT_FN LogRatio<V> log_ratio_parts(V top, const V& bottom, const V& difference, F octaves) {
+  const Mask<F> tiny = primal(top) < 0x1p-900;
+  top = scaled(top, select(tiny, F(0x1p200), F(1)));
+  const F up = normalising_power(primal(top));
+  const F down = normalising_power(primal(bottom));
+  const V b = scaled(bottom, down);
+  const F above = primal(top) * up;
+  const Mask<F> high = above > primal(b) * 1.4142;
+  const Mask<F> low = above < primal(b) * 0.7071;
+  const V t = scaled(scaled(top, up), select(high, F(0.5), select(low, F(2), F(1))));
+  const F k =
+      (binary_exponent(primal(top)) - binary_exponent(primal(bottom))) +
+      (octaves + select(tiny, F(-200), F(0)) + select(high, F(1), select(low, F(-1), F(0))));
+
+  const V s = select(k == 0, scaled(difference, down), t - b) / (t + b);
+  const V z = s * s;
+  const F higher =
+      narrow(z) * wide_series<V, kAtanhRest<double>, kAtanhRestShort<double>>(narrow(z));
+  const V fifth = wide_constant<V, kAtanhLeading<double>, 2>() + higher;
+  const V rest = s * z * (wide_constant<V, kAtanhLeading<double>>() + z * fifth);
+  return {wide_log_two<V>() * k + (scaled(s, F(2)) + rest), s, rest, k};
+}
+
+// The same on any W. Only `log` has slopes.
+template <class W>
+struct SlopedLogRatio {
+  W log;
+  LogRatio<decltype(without_slopes(W()))> parts;
+};
+
+template <class W, class F>
+LASTBIT_FN SlopedLogRatio<W> sloped_log_ratio(const W& top, const W& bottom, const W& difference,
+                                              F octaves) {
+  if constexpr (kDualOrder<W> == 0) {
+    const LogRatio<W> parts = log_ratio_parts(top, bottom, difference, octaves);
+    return {parts.log, parts};
+  } else {
+    const auto parts = out_of_line([](const auto&... args) { return log_ratio_parts(args...); },
+                                   without_slopes(top), without_slopes(bottom),
+                                   without_slopes(difference), octaves);
+    const auto slopes = select(parts.k == 0, log_slopes(narrow(difference) / bottom.hi + 1),
+                               log_slopes(top.hi) - log_slopes(bottom.hi));
+    return {with_slopes<W>(parts.log, slopes), parts};
+  }
+}
+
+template <class W>
+LASTBIT_FN W log_ratio(const W& top, const W& bottom, const W& difference, Primal<W> octaves = 0) {
+  return sloped_log_ratio(top, bottom, difference, octaves).log;
+}
+
+// For a positive x.
+template <class W>
+LASTBIT_FN W wide_log(const W& x) {
+  return log_ratio(x, W(1), x - 1);
+}
+
+// The same as a call, for steps that are seldom hot.
+template <class W>
+LASTBIT_FN W shared_log(const W& x) {
+  return out_of_line([](const W& v) { return wide_log(v); }, x);
+}
+
+// factor e^x, for values without slopes. The short form is for results that become float32.
+template <class V>
+LASTBIT_FN Primal<V> times_exp(const V& factor, const V& x) {
+  using F = Primal<V>;
+  if constexpr (kIsWide<V>) {
+    constexpr double kLimit = 1400;
+    const Mask<F> beyond = abs(x.hi) > kLimit;
+    const auto [power, fraction] = exp_parts(
+        Pair<F>{select(beyond, copysign(kLimit, x.hi), x.hi), select(beyond, F(0), x.lo)});
+    const auto [first, second] = exp_halves(power);
+    const F y = rounded(normalised(fraction) * pair_of(factor)) * first * second;
+    return select(x.hi < -kLimit, copysign(0, factor.hi), y);
+  } else {
+    const auto [k, power, r] = exp_reduce(max(-400, x));
+    return polynomial<kExpShort<double>>(r) * factor * power;
+  }
+}
+
+template <class W>
+LASTBIT_FN Narrow<W> narrow_exp(const W& x) {
+  using V = decltype(without_slopes(x));
+  const Primal<W> e = times_exp(V(1), without_slopes(x));
+  return composed(leading(x), e, e, e);
+}
+
+}  // namespace lastbit::math
