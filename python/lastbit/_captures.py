@@ -16,6 +16,7 @@ _ARRAY_TYPES = frozenset(
 )
 # Paddle's functions check the type of every argument, and hand none of them over.
 _PREDICATES = frozenset(["is_tensor", "isMaskedArray", "isMA", "paddle"])
+_PANDAS = frozenset(["pd", "pandas", "Series", "DataFrame"])
 
 
 def inspect(subject: types.CodeType | type | dict[str, Any]) -> Any:
@@ -52,9 +53,10 @@ def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
-def _facts(code: types.CodeType) -> tuple[tuple[str, ...], tuple[str, ...], bool, bool, bool]:
+def _facts(code: types.CodeType) -> tuple[tuple[str, ...], tuple[str, ...], bool, bool, bool, bool]:
     """The globals and the attributes that it names, and whether it seems to test for an array type,
-    to write to an array, and to do so through `.data`, which PyTorch's version counters miss."""
+    to write to an array, to do so through `.data`, which PyTorch's version counters miss, and to
+    use pandas."""
     steps = list(_instructions(code))
     named = [step for step in steps if step.opcode in dis.hasname]
     global_names = {step.argval for step in named if step.opname.endswith(("GLOBAL", "NAME"))}
@@ -72,7 +74,8 @@ def _facts(code: types.CodeType) -> tuple[tuple[str, ...], tuple[str, ...], bool
         and (has_subscript_store or step.opname == "STORE_ATTR" or following.argval.endswith("_"))
         for step, following in itertools.pairwise([*named, *named[-1:]])
     )
-    return tuple(global_names), tuple(attributes), asks_for_types, has_writes, hides_writes
+    flags = asks_for_types, has_writes, hides_writes, bool(names & _PANDAS)
+    return tuple(global_names), tuple(attributes), *flags
 
 
 def replace_members(holder: object, replacement: Callable[[Any], Any]) -> None:

@@ -187,6 +187,16 @@ def draw(
 ) -> Any:
     """The draws of that function of the Random row: see Random in include/lastbit/recording.h."""
 
+# See python/lastbit/_adapters/_labels.py.
+def has_labels(x: Any) -> bool: ...
+def split(function: str, x: Any) -> tuple[Any, Any]:
+    """A plain stand-in for the values of x and its Labels, or else x and None."""
+
+def with_labels(values: Any, labels: Any) -> Any: ...
+def snapshot(array: Any) -> Any:
+    """A stand-in for a copy of a NumPy array, once the recorded writes to it have run."""
+
+def is_differentiating() -> bool: ...
 def require_seeds(function: str, since: Any) -> None: ...
 def stop_gradient(x: Any) -> Any: ...
 def watch(function: str, x: Any) -> tuple[Any, Any]:

@@ -134,5 +134,5 @@ def axes_of(axis: Any) -> tuple[int, ...]:
 def stop_gradient(x: Any) -> Any:
     """The values of x, as a constant to lastbit's gradients."""
     if adapter := _adapters.labelled(x):
-        return adapter.call(stop_gradient, ["x"], [x], None)
+        return adapter.stop_gradient(x)
     return _core.call_fused(_core.stop_gradient, "stop_gradient", (x,), {}, None)

@@ -190,7 +190,7 @@ def _is_array(x: Any) -> bool:
 
 
 def _is_float(x: Any) -> bool:
-    is_value = isinstance(x, (float, _core.Value)) or hasattr(x, "dtype")
+    is_value = isinstance(x, (float, _core.Value)) or hasattr(x, "dtype") or hasattr(x, "dtypes")
     return is_value and "float" in _core.dtype_of(x)
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from lastbit import _adapters, _captures, _core, _spellings
+from lastbit import _adapters, _callers, _captures, _core, _spellings
 from lastbit import _functions as lb
 
 Function = Callable[..., Any]
@@ -133,7 +133,7 @@ class StandIn(_core.Value):
     """An array while its fused function is recorded: a dtype and a shape, but no values."""
 
     __slots__ = ()
-    __pandas_priority__ = 10_000  # its operators give way to ours
+    __pandas_priority__ = property(lambda x: _callers.pandas_priority(x, sys._getframe(1)))
 
     __pow__, __rpow__, __ipow__ = _operators("pow", "pow")
     __and__, __rand__, __iand__ = _operators("and", "bitwise_and")
@@ -195,11 +195,8 @@ class StandIn(_core.Value):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """So that the user's `isinstance(x, np.ndarray)` holds. A library must convert it."""
-        kind = _core.type_of(self) if _captures.is_users(sys._getframe(1).f_globals) else None
-        if kind is None or _has_labels(kind) or not issubclass(kind, np.ndarray | np.generic):
-            return StandIn
-        return kind
+        """So that `isinstance(x, np.ndarray)` and the like hold."""
+        return _callers.class_for(self, sys._getframe(1)) or StandIn
 
     def __len__(self) -> int:
         if not self.shape:
@@ -241,8 +238,11 @@ class StandIn(_core.Value):
                 return partial(_method, _spellings.method, name, self)
             if kind is None or not (is_own or name in getattr(array, "__dict__", ())):
                 raise UnknownAttribute(f"fuse: lastbit has no operation .{name}")
+        elif not _captures.is_users(sys._getframe(1).f_globals):
+            return self._real(f"a library's use of .{name}", operator.attrgetter(name))
         if inspect.isroutine(getattr(kind, name, None)):
-            return partial(_method, _no_method, name, self)
+            record = _adapters.labelled(self).method if has_labels else _no_method
+            return partial(_method, record, name, self)
         if array is not None and not has_labels:
             if name in _FIXED or (name == "requires_grad" and array.requires_grad):
                 return getattr(array, name)
@@ -263,6 +263,8 @@ class StandIn(_core.Value):
         return _method(_no_method, "__array_namespace__", self)
 
     def __array_ufunc__(self, ufunc: Any, how: str, /, *args: Any, **kwargs: Any) -> Any:
+        if name := _callers.masked_operator(ufunc, args, kwargs):
+            return getattr(self, name)(args[0])
         record = partial(_spellings.ufunc, ufunc, how)
         own = getattr(ufunc, how)
         return _core.spelled(

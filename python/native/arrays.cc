@@ -54,7 +54,8 @@ Adapter::Adapter(nb::handle adapter)
       has_scalars(adapter.attr("library").equal(nb::str("NumPy"))),
       is_immutable(nb::cast<bool>(adapter.attr("is_immutable"))),
       hides_stream(nb::cast<bool>(adapter.attr("hides_stream"))),
-      has_labels(nb::cast<bool>(adapter.attr("has_labels"))) {
+      has_labels(nb::cast<bool>(adapter.attr("has_labels"))),
+      is_pandas(nb::cast<bool>(adapter.attr("is_pandas"))) {
   Promotion rules;
   if (nb::try_cast(adapter.type().attr("promotion"), rules)) fixed_promotion = rules;
   if (const nb::object capsule = hook(adapter, "exchange")) exchange = exchange_api(capsule);

@@ -29,7 +29,8 @@ struct Adapter {
   const DLPackExchangeAPI* exchange = nullptr;
   std::unique_ptr<const PyTorch> pytorch;
   int priority;
-  bool direct, accepts_numpy, strong_scalars, has_scalars, is_immutable, hides_stream, has_labels;
+  bool direct, accepts_numpy, strong_scalars, has_scalars, is_immutable, hides_stream, has_labels,
+      is_pandas;
   mutable std::array<nb::object, kDTypeCount> dtypes;
 };
 

@@ -125,7 +125,8 @@ nb::object spelled(std::span<PyObject* const> given) {
       [&] {
         return LibraryCall{nb::borrow(given[1]), nb::borrow(arguments), nb::borrow(keywords),
                            given[4] == Py_None ? nullptr : given[4]};
-      });
+      },
+      given[1]);
 }
 
 }  // namespace

@@ -30,11 +30,12 @@ bool is_declined(const Trace& trace);
 // For a step in the library's own spelling, whose every argument and error is the library's affair.
 template <class Record, class Describe>
 nb::object record_or_hand_over(std::span<const nb::handle> operands, const Record& record,
-                               const Describe& describe) {
+                               const Describe& describe, nb::handle source = {}) {
   std::exception_ptr why;
   if (Trace* const trace = Trace::current()) {
     try {
       const Scoped<bool> scope(trace->by_library, true);
+      const Scoped<nb::handle> spelling(trace->source, source);
       check_errstate(*trace, operands);
       return record(*trace);
     } catch (const std::exception&) {

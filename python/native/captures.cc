@@ -101,6 +101,7 @@ void Captures::expand(nb::handle object) {
   if (const Adapter* const adapter = is_builtin ? nullptr : adapter_of(object)) {
     if (adapter->is_immutable) return;
     arrays_.push_back({object, adapter});
+    has_pandas = has_pandas || adapter->is_pandas;
     if (adapter->gradient_of) return add(call_with(adapter->gradient_of, object));
   }
   if (PyDict_Check(x) && PyDict_GET_SIZE(x) > 0) {
@@ -133,6 +134,7 @@ void Captures::expand_function(nb::handle function) {
   asks_for_types = asks_for_types || facts[2] == Py_True;
   has_writes = has_writes || facts[3] == Py_True;
   hides_writes = hides_writes || facts[4] == Py_True;
+  has_pandas = has_pandas || facts[5] == Py_True;
   add(reinterpret_cast<PyFunctionObject*>(x)->func_dict);
 }
 

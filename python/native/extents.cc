@@ -1,5 +1,7 @@
 #include "extents.h"
 
+#include <algorithm>
+
 namespace lastbit::python {
 
 Extent Extent::of(const View& view, i64 element_size) {
@@ -16,6 +18,15 @@ Extent Extent::of(nb::handle array, const Adapter& adapter) {
   if (is_any_ndarray(array)) {
     const i64 element_size = read_layout(array, view);
     return of(view, element_size);
+  }
+  if (adapter.has_labels) {
+    Extent all;
+    for (const nb::handle part : invoke(adapter.self.attr("memory"), array)) {
+      const Extent own = of(part, adapter);
+      if (!all.is_known()) all = own;
+      if (own.is_known()) all = {std::min(all.first, own.first), std::max(all.end, own.end)};
+    }
+    return all;
   }
   std::vector<nb::object> kept;
   // Asking a DLPack producer may make its stream wait.

@@ -7,6 +7,7 @@
 
 #include "breaks.h"
 #include "caller.h"
+#include "labels.h"
 #include "lastbit/call.h"
 #include "signals.h"
 
@@ -134,11 +135,14 @@ nb::object record(Trace& trace, const Function& function, const Arguments& argum
   if (request.form == Form::copy)
     return trace.assign(function.site(request.out_parameter), request.out, x, true);
   const bool casts = request.form == Form::astype;
+  if (has_labels(x))
+    return record_labelled(trace, casts ? "astype" : "clone",
+                           std::span(arguments).first(casts ? 2 : 1), {});
   return trace.step([&] {
+    trace.check_library({&x, 1});
     const Expr value = trace.expr(x, function.site(request.parameters[0]));
     const DType dtype = casts ? to_dtype(arguments[1], function.site(1)) : value.dtype;
-    return trace.result(trace.segment.recording->cast(value, dtype), {&x, 1},
-                        trace.labels_after(casts ? "astype" : "clone", {&x, 1}));
+    return trace.result(trace.segment.recording->cast(value, dtype), {&x, 1});
   });
 }
 

@@ -8,6 +8,7 @@
 
 #include "arguments.h"
 #include "breaks.h"
+#include "labels.h"
 #include "recorded.h"
 
 namespace lastbit::python {
@@ -74,13 +75,6 @@ nb::object join(Trace& trace, std::string_view name, nb::handle function, const 
   for (nb::object& argument : arguments) argument = mapped(argument, wrap, Container::tuple);
   const nb::object returned = given.call(function, std::move(arguments));
   return out.is_none() ? returned : assign_outs(trace, name, returned, out);
-}
-
-bool has_labels(nb::handle x) {
-  const StandIn* const fields = as_stand_in(x);
-  const nb::handle array = fields != nullptr ? nb::handle(fields->array) : x;
-  const Adapter* const library = array ? adapter_of(array) : nullptr;
-  return (fields != nullptr && fields->labels) || (library != nullptr && library->has_labels);
 }
 
 // Tuples are built again when the call has run, which is too late for a refusal.
@@ -224,6 +218,7 @@ void bind_fuse(nb::module_& module) {
         return entries;
       },
       "tree"_a.none());
+  bind_labels(module);
   bind_recorded(module);
 }
 

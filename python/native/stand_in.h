@@ -36,7 +36,7 @@ struct StandIn {
   nb::object array;
   nb::object parent;
   nb::object index;   // of a slice
-  nb::object labels;  // see Labels in lastbit/_adapters/_base.py
+  nb::object labels;  // see Labels in lastbit/_adapters/_labels.py
   Form form = Form::value;
   bool is_scalar = false;   // it stands for a NumPy scalar
   bool is_shared = false;   // a computed value that has had views

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "arrays.h"
+#include "labels.h"
 #include "random.h"
 #include "trace.h"
 
@@ -19,7 +20,10 @@ template <class Record>
 auto step_on(const char* function, nb::handle x, const Record& record) {
   const Site site{function, "x"};
   Trace& trace = Trace::require(site);
-  return trace.step([&] { return record(trace, trace.expr(x, site)); });
+  return trace.step([&] {
+    if (!is_number(x)) trace.check_library({&x, 1});
+    return record(trace, trace.expr(x, site));
+  });
 }
 
 inline std::vector<Expr> exprs(Trace& trace, nb::handle objects, Site site) {
@@ -39,18 +43,14 @@ inline nb::list stand_ins(Trace& trace, const std::vector<Expr>& values, nb::han
   nb::list list;
   auto value = values.begin();
   for (const nb::handle model : models)
-    list.append(trace.stand_in(*value++, trace.labels_after("like", {&model, 1})));
+    list.append(trace.stand_in(*value++, labels_like(trace, model, {"fuse", "a result"})));
   return list;
 }
 
-// A tangent or cotangent meets its value as a factor would.
-inline void check_labels(Trace& trace, nb::handle values, nb::handle factors) {
-  const Objects second = to_objects(factors);
-  auto factor = second.begin();
-  for (const nb::handle value : values) {
-    if (factor != second.end())
-      trace.labels_after("mul", std::array<nb::handle, 2>{value, *factor++});
-  }
+// The values as plain terms of a sum. Each meets its factor, if any, which must have its labels.
+inline nb::object as_terms(const char* function, nb::handle values, nb::handle factors) {
+  if (std::ranges::none_of(to_objects(values), has_labels)) return nb::borrow(values);
+  return ask_labels("as_terms", nb::make_tuple(function, values, factors));
 }
 
 inline std::optional<i64> position(nb::handle index) {
@@ -98,7 +98,7 @@ inline nb::object subscript(nb::handle x, const nb::tuple& indices) {
   Trace& trace = Trace::require({"indexing", "x"});
   const Expr element = as_stand_in(part)->expr;
   if (!trace.gives_scalar(element)) return part;
-  return trace.result(trace.segment.recording->cast(element, element.dtype), {}, {});
+  return trace.result(trace.segment.recording->cast(element, element.dtype), {});
 }
 
 inline nb::object transpose(nb::handle x, nb::handle axes) {
@@ -122,15 +122,13 @@ inline nb::object detach(nb::handle x) {
 }
 
 inline nb::object sum(nb::handle x, nb::handle axes, bool keepdims, nb::handle dtype) {
+  if (has_labels(x)) return ask_labels("library_sum", nb::make_tuple(x, axes, keepdims, dtype));
   const auto summed = axes.is_none() ? std::nullopt : std::optional(to_dims(axes));
   const auto type =
       dtype.is_none() ? std::nullopt : std::optional(to_dtype(dtype, {"sum", "dtype"}));
   return step_on("sum", x, [&](Trace& trace, Expr terms) {
-    nb::object labels = trace.has_labels()
-                            ? trace.labels_after("sum", {&x, 1}, nb::make_tuple(axes, keepdims))
-                            : nb::object();
     trace.segment.elementwise = false;
-    return trace.result(terms.recording->sum(terms, summed, keepdims, type), {}, std::move(labels));
+    return trace.result(terms.recording->sum(terms, summed, keepdims, type), {});
   });
 }
 
@@ -154,10 +152,8 @@ inline nb::object draw(const std::string& function, nb::handle x, nb::handle p, 
     if (!seed.is_none()) random.seed = trace.term(seed, {function, "seed"});
     if (!dtype.is_none()) random.dtype = to_dtype(dtype, {function, "dtype"});
     if (!strides.is_none()) random.strides = to_dims(strides);
-    nb::object labels = trace.labels_after("like", std::array{x, p});
     return trace.stand_in(
-        like.recording->draw(function, distribution_of(function), like, chance, random),
-        std::move(labels));
+        like.recording->draw(function, distribution_of(function), like, chance, random));
   });
 }
 
@@ -168,8 +164,7 @@ inline void require_seeds(const char* function, nb::handle since) {
 
 inline nb::object stop_gradient(nb::handle x) {
   return step_on("stop_gradient", x, [&](Trace& trace, Expr value) {
-    return trace.stand_in(value.recording->stop_gradient(value),
-                          trace.labels_after("like", {&x, 1}));
+    return trace.stand_in(value.recording->stop_gradient(value));
   });
 }
 
@@ -179,10 +174,12 @@ inline nb::tuple watch(const char* function, nb::handle x) {
   trace.make_room_to_differentiate();
   return trace.step([&] {
     const Expr watched = trace.segment.recording->watch(trace.term(x, site));
-    const nb::object labels = trace.labels_after("clone", {&x, 1});
+    const nb::object labels = labels_of(trace, x, site);
     const nb::object kept = trace.stand_in(watched, labels);
     trace.watch(*as_stand_in(kept));
-    return nb::make_tuple(trace.stand_in(watched, labels), kept);
+    const nb::object used = trace.stand_in(watched, labels);
+    as_stand_in(used)->is_shared = labels.is_valid();  // with the caller's object
+    return nb::make_tuple(used, kept);
   });
 }
 
@@ -190,15 +187,15 @@ inline nb::list vjp(const char* function, nb::handle outputs, nb::handle cotange
                     nb::handle watched) {
   const Site site{function, "a result"};
   Trace& trace = Trace::require(site);
-  const std::vector<Expr> results = exprs(trace, outputs, site);
+  const std::vector<Expr> results = exprs(trace, as_terms(function, outputs, cotangents), site);
   const std::vector<Expr> arguments = exprs(trace, watched, site);
   for (const Expr result : results) {
     for (const Expr argument : arguments) {
       if (argument.shape() != result.shape()) trace.segment.elementwise = false;
     }
   }
-  const std::vector<Term> weights = terms(trace, cotangents, {function, "a cotangent"});
-  if (trace.has_labels()) check_labels(trace, outputs, cotangents);
+  const std::vector<Term> weights =
+      terms(trace, as_terms(function, cotangents, nb::none()), {function, "a cotangent"});
   return stand_ins(trace, trace.segment.recording->vjp(results, weights, arguments), watched);
 }
 
@@ -206,9 +203,9 @@ inline nb::list jvp(nb::handle outputs, nb::handle watched, nb::handle tangents)
   const Site site{"jvp", "a result"};
   Trace& trace = Trace::require(site);
   const std::vector<Expr> results = exprs(trace, outputs, site);
-  const std::vector<Term> directions = terms(trace, tangents, {"jvp", "a tangent"});
+  const std::vector<Term> directions =
+      terms(trace, as_terms("jvp", tangents, watched), {"jvp", "a tangent"});
   const std::vector<Expr> arguments = exprs(trace, watched, site);
-  if (trace.has_labels()) check_labels(trace, watched, tangents);
   return stand_ins(trace, trace.segment.recording->jvp(results, arguments, directions), outputs);
 }
 
@@ -217,7 +214,7 @@ inline nb::object derivative(nb::handle output, nb::handle watched) {
   Trace& trace = Trace::require(site);
   const Expr result = trace.expr(output, site);
   const Expr slope = trace.segment.recording->derivative(result, trace.expr(watched, site));
-  return trace.stand_in(slope, trace.labels_after("like", {&output, 1}));
+  return trace.stand_in(slope, labels_like(trace, output, site));
 }
 
 inline void bind(nb::module_& module) {

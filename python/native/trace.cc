@@ -4,6 +4,7 @@
 #include <array>
 #include <string>
 
+#include "labels.h"
 #include "lastbit/tensor.h"
 
 namespace lastbit::python {
@@ -28,13 +29,6 @@ double value_of(nb::handle scalar) {
 }
 
 bool is_scalar(nb::handle x) { return is_number(x) || is_numpy_scalar(x); }
-
-// The plain array of a labelled one, and its labels.
-nb::tuple split(nb::handle array, const Adapter& adapter, const Site& site) {
-  const nb::object parts = invoke(adapter.self.attr("split"), array);
-  if (parts.is_none()) throw Break(site + "is a " + kind_of(array) + " that cannot be fused");
-  return nb::borrow<nb::tuple>(parts);
-}
 
 }  // namespace
 
@@ -82,6 +76,7 @@ nb::object Trace::stand_in_for(nb::handle array, bool is_exposed) {
   x.trace = this;
   x.array = nb::borrow(array);
   x.is_exposed = is_exposed && mode != Mode::record;
+  if (has_labels(array) && adapter_of(array)->is_pandas) captures.has_pandas = true;
   x.link.move_before(settled_);
   if (mode == Mode::record) bind(x, {name_, "an argument"});  // inputs keep the arguments' order
   return object;
@@ -132,7 +127,6 @@ Term Trace::bind(StandIn& x, const Site& site) {
     const nb::tuple parts = split(x.array, library, site);
     array = parts[0];
     x.labels = parts[1];
-    has_labels_ = true;
   }
   const Described described(array, site);
   if (mode != Mode::record && !described.adapter.is_immutable) {
@@ -182,10 +176,7 @@ Expr Trace::captured(nb::handle array, const Site& site, bool must_copy) {
 Expr Trace::foreign(nb::handle array, const Site& site) {
   if (is_ndarray(array) || mode == Mode::record) return captured(array, site, false);
   const Adapter& library = require_adapter(array, site);
-  if (library.has_labels) {
-    has_labels_ = true;
-    return captured(split(array, library, site)[0], site, true);
-  }
+  if (library.has_labels) return captured(split(array, library, site)[0], site, true);
   if (PyList_Check(array.ptr()) || PyTuple_Check(array.ptr()) || PyRange_Check(array.ptr())) {
     if (std::ranges::any_of(leaves_of(array), as_stand_in))
       throw Break(site + "is a " + kind_of(array) + " of arrays, which lastbit does not stack");
@@ -206,49 +197,21 @@ Term Trace::numpy_scalar(nb::handle scalar, Site site) {
   return segment.adapter->strong_scalars ? segment.recording->cast(number, dtype) : number;
 }
 
-nb::object Trace::result(const Expr& value, std::span<const nb::handle> arguments,
-                         nb::object labels) {
+nb::object Trace::result(const Expr& value, std::span<const nb::handle> arguments) {
   const auto is_array = [](nb::handle x) {
     const StandIn* const fields = as_stand_in(x);
     return fields != nullptr ? !fields->is_scalar : is_ndarray(x);
   };
-  const bool is_scalar =
-      !labels && gives_scalar(value) && std::ranges::none_of(arguments, is_array);
-  nb::object object = stand_in(value, std::move(labels));
+  const bool is_scalar = gives_scalar(value) && std::ranges::none_of(arguments, is_array);
+  nb::object object = stand_in(value);
   as_stand_in(object)->is_scalar = is_scalar;
-  return object;
+  if (!is_scalar || !captures.has_pandas || !can_break()) return object;
+  flush();  // since pandas would store the stand-in as an object
+  return as_stand_in(object)->array;
 }
 
 bool Trace::gives_scalar(const Expr& value) const {
   return segment.adapter->has_scalars && value.shape().empty();
-}
-
-nb::object Trace::labels_after(std::string_view step, std::span<const nb::handle> operands,
-                               const nb::tuple& more) {
-  if (!has_labels_) return {};
-  const Site site{step, "an argument"};
-  nb::list described;
-  nb::object first;
-  for (const nb::handle operand : operands) {
-    const StandIn* const x = as_stand_in(operand);
-    const nb::handle array = x != nullptr && x->trace != this ? nb::handle(x->array) : operand;
-    const Adapter* const library = owns(operand) ? nullptr : adapter_of(array);
-    nb::object labels = owns(operand) ? x->labels : nb::object();
-    if (library != nullptr && library->has_labels) labels = split(array, *library, site)[1];
-    if (!first) first = labels;
-    described.append(labels             ? labels
-                     : is_scalar(array) ? nb::object(nb::none())
-                                        : to_tuple(expr(operand, site).shape()));
-  }
-  if (!first) return {};
-  described.extend(more);
-  try {
-    nb::object labels = invoke(first.attr("after"), step, by_library, described);
-    return labels.is_none() ? nb::object() : labels;
-  } catch (const nb::python_error& error) {
-    if (!error.matches(PyExc_TypeError)) throw;
-    throw Break(nb::str(error.value()).c_str());
-  }
 }
 
 bool Trace::is_immutable(nb::handle object) const {
@@ -301,26 +264,20 @@ void Trace::check_library(std::span<const nb::handle> arguments) const {
 
 nb::object Trace::apply(Op op, std::span<const nb::handle> arguments, nb::handle out) {
   const Operation& row = operation(op);
-  if (out) {
-    return write({row.name, "out"}, out, false, [&] {
-      const Expr value = apply(row, arguments);
-      if (labels_after(row.name, arguments))
-        throw Break(Site{row.name, "out"} + "has no labels, but an argument has");
-      return Term(value);
-    });
-  }
+  if (std::ranges::any_of(arguments, has_labels))
+    return record_labelled(*this, row.name, arguments, out);
+  if (out) return write({row.name, "out"}, out, false, [&] { return Term(apply(row, arguments)); });
   return step([&] {
     check_library(arguments);
     const Expr value = apply(row, arguments);
-    return result(value, by_library ? arguments.first(0) : arguments,
-                  labels_after(row.name, arguments));
+    return result(value, by_library ? arguments.first(0) : arguments);
   });
 }
 
 nb::object Trace::assign(Site site, nb::handle target, nb::handle value, bool any_cast) {
   return write(site, target, any_cast, [&] {
     const Term given = term(value, {site.function, "x"});
-    if (labels_after("clone", {&value, 1})) throw Break(site + "has no labels, but x has");
+    if (has_labels(value)) throw Break(site + "has no labels, but x has");
     return given;
   });
 }
@@ -382,8 +339,8 @@ nb::object Trace::view(nb::handle x, Form form, nb::handle index,
                        const std::function<Expr(Expr)>& derive) {
   return step([&] {
     const Site site{"indexing", "x"};
+    if (has_labels(x)) throw Break(site + "has labels or a mask");
     const Expr whole = expr(x, site);
-    if (labels_after("clone", {&x, 1})) throw Break(site + "has labels or a mask");
     StandIn* const parent = owns(x) ? as_stand_in(x) : nullptr;
     if (parent != nullptr && form != Form::detach)
       segment.will_view(parent->root().expr, mode != Mode::record);

@@ -58,6 +58,7 @@ class Trace {
   bool has_stand_ins() const { return !pending_.is_alone() || !settled_.is_alone(); }
   // From here on no break is possible, until that stand-in is gone.
   void watch(StandIn& x);
+  bool is_differentiating() const { return watched_ > 0; }
   void forget(StandIn& x);
 
   // Runs a function that records one step, again after a break if it throws a Restart. Terms do not
@@ -78,13 +79,11 @@ class Trace {
   // The same, with a number as a float64 value.
   Expr expr(nb::handle object, Site site);
   // Of a lastbit function, which gives a NumPy scalar only if it was given no array.
-  nb::object result(const Expr& value, std::span<const nb::handle> arguments, nb::object labels);
-  // Those of a step's result, or null. `more` are further arguments of Labels.after.
-  nb::object labels_after(std::string_view step, std::span<const nb::handle> operands,
-                          const nb::tuple& more = {});
-  bool has_labels() const { return has_labels_; }
+  nb::object result(const Expr& value, std::span<const nb::handle> arguments);
   // Whether NumPy's own operators, sums and indexing would give that value as a scalar.
   bool gives_scalar(const Expr& value) const;
+  // Throws a Restart if the step on these would give an array of another library than theirs.
+  void check_library(std::span<const nb::handle> arguments) const;
   // Whether `x += y` makes a new x, and leaves its other names as they were.
   bool is_immutable(nb::handle object) const;
 
@@ -121,6 +120,7 @@ class Trace {
   nb::object refusal;
   std::exception_ptr interruption;  // by a signal, which waits until the call has ended
   bool by_library = false;          // the step was spelled with the library's operator or function
+  nb::handle source;                // that function, unless it is a native operator
   bool lends_arrays = false;        // the library is at work, and a stand-in passes for its array
 
  private:
@@ -130,7 +130,6 @@ class Trace {
   template <class Compute>
   nb::object write(Site site, nb::handle target, bool any_cast, const Compute& compute);
   bool must_write_at_once(nb::handle target, Site site);
-  void check_library(std::span<const nb::handle> arguments) const;
   Term bind(StandIn& x, const Site& site);
   Expr input(nb::handle array, const Described& described);
   Expr captured(nb::handle array, const Site& site, bool must_copy);
@@ -152,7 +151,6 @@ class Trace {
   u32 segment_number_ = 1;
   int pending_count_ = 0;
   int watched_ = 0;
-  bool has_labels_ = false;
   bool has_detached_ = false;
   bool runs_next_ = false;  // the step is a write that a break follows
   bool has_failed_ = false;

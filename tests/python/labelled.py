@@ -73,7 +73,7 @@ def assert_identical(actual, expected):
         assert_same(np.ma.getmaskarray(actual), np.ma.getmaskarray(expected))
         if expected is not np.ma.masked:
             assert_same(actual.filled(0), expected.filled(0))
-            assert_same(actual.filled(), expected.filled())
+            assert_same(*(np.asarray(x.fill_value).astype(x.dtype) for x in (actual, expected)))
             assert actual.hardmask == expected.hardmask
     else:
         assert_same(actual, expected)

@@ -38,10 +38,12 @@ find: Callable[[type], Adapter | None] = functools.lru_cache(1024)(_find)
 
 
 def labelled(x: Any) -> Any:
-    """The adapter of x if it has labels or a mask, unless a fused function is being recorded."""
-    adapter = find(type(x))
-    has_labels = adapter is not None and adapter.has_labels
-    return adapter if has_labels and not _core.is_recording() else None
+    """What takes the sums and draws of x if it has labels or a mask, and otherwise None."""
+    if not _core.has_labels(x):
+        return None
+    if _core.is_recording() or isinstance(x, _core.Value):
+        return importlib.import_module(f"{__name__}._labels").Recorder
+    return find(type(x))
 
 
 def dtype_name(dtype: Any) -> str:

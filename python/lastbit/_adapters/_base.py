@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -50,22 +50,6 @@ class Call:
 Task = Call | _core.Recording
 
 
-class Labels(Protocol):
-    """What a stand-in for a pandas, xarray or masked object has besides its values."""
-
-    kind: type  # of that object
-
-    def after(self, step: str, by_library: bool, operands: list[Any]) -> "Labels | None":
-        """Those of a step's result, or None for a plain array. A TypeError makes the step a break.
-
-        `step` is an operation's name, "astype", "clone", "sum", or "like" for draws and gradients.
-        `by_library` says that it was spelled as an operator or a ufunc. An operand is a Labels, the
-        shape of a plain array, or None for a number. A sum also has its axes and keepdims there.
-        """
-
-    def wrap(self, values: Any) -> Any: ...
-
-
 class Adapter:
     """One way of handling the arrays of one library.
 
@@ -82,6 +66,7 @@ class Adapter:
     hides_stream = False  # `stream` is not the one it works on, so a GPU call waits for its work
     accepts_numpy = False  # NumPy arrays may join its own
     has_labels = False  # or a mask: see _labelled.py
+    is_pandas = False  # it would store the stand-in for a scalar as an object, so there are none
     strong_scalars = True  # NumPy scalars promote by their dtype, and not like Python numbers
 
     # A capsule of DLPack's C exchange API. Without it, `expose(array)` gives a DLPack capsule, a
@@ -108,11 +93,7 @@ class Adapter:
 
     def takes_stand_in(self, array: Any) -> bool:
         """Whether operators mean on this array what they do on a stand-in. Unless `direct`."""
-        return self.split(array) is not None if self.has_labels else True
-
-    def split(self, array: Any) -> "tuple[Any, Labels] | None":
-        """A plain array on the same memory, and the rest. None leaves its steps to its library."""
-        return None
+        return True
 
     def copy(self, array: Any) -> Any:
         return _functions.clone(array)

@@ -21,10 +21,12 @@ def view_of(array: Any, index: tuple[Any, ...] | None) -> Any:
 
 def saved_values(array: Any) -> Any:
     """None for an array that lastbit cannot copy, and so leaves to its library."""
-    adapter = _adapters.find(type(array))
-    if adapter is None or adapter.has_labels or adapter.is_immutable:
+    adapter: Any = _adapters.find(type(array))
+    if adapter is None or adapter.is_immutable:
         return None
     with contextlib.suppress(TypeError, ValueError):
+        if adapter.has_labels:
+            return adapter.saved(array)
         return adapter.with_tracking(False, _functions.clone, array)
     return None
 
@@ -33,4 +35,7 @@ def restore_values(array: Any, values: Any) -> None:
     adapter = _adapters.find(type(array))
     if adapter is not None and values is not None:
         with contextlib.suppress(ValueError):  # it is read-only, and so is as it was
-            adapter.with_tracking(False, _functions.copy, values, array)
+            if adapter.has_labels:
+                values()
+            else:
+                adapter.with_tracking(False, _functions.copy, values, array)

@@ -1,7 +1,7 @@
 """What the adapters of pandas, xarray and masked arrays share."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from lastbit import _adapters, _fuse, _random
@@ -25,6 +25,25 @@ class Labelled(Adapter):
 
     def sum(self, x: Any, axis: Any, keepdims: bool, dtype: Any) -> Any:
         """`lastbit.sum`, with the meaning of the library's own."""
+        raise NotImplementedError
+
+    def stop_gradient(self, x: Any) -> Any:
+        return self.call(_fuse.stop_gradient, ["x"], [x], None)
+
+    def split(self, array: Any) -> tuple[Any, Any] | None:
+        """For a fused function: a plain array and the Labels of _labels.py, or None for a break."""
+        raise NotImplementedError
+
+    def is_exact(self, array: Any) -> bool:
+        """Whether `split` converts nothing. Only gradients, which cannot break, take others."""
+        return self.takes_stand_in(array)
+
+    def memory(self, array: Any) -> list[Any]:
+        """The NumPy arrays that hold its values."""
+        return []
+
+    def saved(self, array: Any) -> Callable[[], object] | None:
+        """A function that takes back later writes to the array."""
         raise NotImplementedError
 
     def draw(self, name: str, x: Any, p: Any, *options: Any) -> Any:

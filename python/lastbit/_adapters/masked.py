@@ -1,14 +1,15 @@
 """NumPy's masked arrays: a result is masked wherever a value that it needs is."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from lastbit import _fuse
-from lastbit._adapters._base import Adapter, Call
+from lastbit._adapters._base import DTYPES, Adapter, Call
 from lastbit._adapters._labelled import Labelled, first_read, is_copy, run_into, sum_of_present
+from lastbit._adapters._masks import Mask, wrap
 
 
 class Masked(Labelled):
@@ -26,7 +27,7 @@ class Masked(Labelled):
         (result,) = call.run(values)
         if call.name == "contiguous" and result is values[0]:
             return inputs[0]
-        return _wrap(result, mask, None if call.name == "where" else _first_masked(inputs))
+        return wrap(result, mask, None if call.name == "where" else _first_masked(inputs))
 
     def sum(self, x: Any, axis: Any, keepdims: bool, dtype: Any) -> Any:
         mask = np.ma.getmask(x)
@@ -37,7 +38,28 @@ class Masked(Labelled):
             mask = mask.all(None if axis is None else _fuse.axes_of(axis), keepdims=keepdims)
         if np.ndim(total) == 0:
             return np.ma.masked if mask else total[()]
-        return _wrap(total, mask, None).view(type(x))
+        return wrap(total, mask, None).view(type(x))
+
+    def takes_stand_in(self, array: Any) -> bool:
+        # Subclasses may have their own operators, and those of a 0-d array give scalars.
+        is_plain = type(array) is np.ma.MaskedArray and type(array.data) is np.ndarray
+        return is_plain and array.ndim > 0 and array.dtype.name in DTYPES
+
+    def split(self, array: Any) -> tuple[Any, Mask] | None:
+        if not self.takes_stand_in(array):
+            return None
+        model = array.__array_wrap__(np.empty(0, array.dtype))
+        return array.data, Mask(np.ma.getmask(array), model)
+
+    def saved(self, array: Any) -> Callable[[], object]:
+        values, mask = array.data.copy("K"), np.ma.getmask(array).copy()
+
+        def restore() -> None:
+            np.copyto(array.data, values)
+            if np.ma.getmask(array) is not np.ma.nomask:
+                np.copyto(array.mask, mask)
+
+        return restore
 
 
 MASKED = Masked()
@@ -67,21 +89,6 @@ def _mask_of(call: Call, inputs: Sequence[Any]) -> Any:
     if call.name.removesuffix("_") == "where":
         return masks[0] | np.where(_values(inputs[0]), masks[1], masks[2])
     return _union(masks)
-
-
-def _wrap(values: Any, mask: Any, like: Any) -> Any:
-    if mask is not np.ma.nomask:
-        if np.ndim(values) == 0 and mask:
-            return np.ma.masked
-        mask = np.broadcast_to(mask, np.shape(values)).copy()
-    result = np.ma.MaskedArray(values, mask)
-    if like is None:
-        return result
-    result = like.__array_wrap__(result)
-    if result.dtype == like.dtype:
-        return result
-    with np.errstate(all="ignore"):
-        return result.view()  # which converts the fill value
 
 
 def _write(call: Call, inputs: Sequence[Any], target: Any, mask: Any) -> None:

@@ -60,8 +60,6 @@ class Converted(Plain):
         return super().describe(np.asarray(array))
 
     def takes_stand_in(self, array: Any) -> bool:
-        if self.has_labels:
-            return super().takes_stand_in(array)
         if isinstance(array, np.ndarray) and _adapters.dtype_name(array.dtype) not in DTYPES:
             return False
         kind: type = type(array)

@@ -1,32 +1,27 @@
 """pandas: arguments are aligned by label as by its operators, and results keep the labels."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.lib.array_utils import normalize_axis_tuple
 
-from lastbit import _adapters, _fuse
+from lastbit import _adapters
 from lastbit import _functions as lb
 from lastbit._adapters import _columns
+from lastbit._adapters._axes import OPERATORS, Axes, axes_of, fits, line_up
 from lastbit._adapters._base import Adapter, Call
 from lastbit._adapters._columns import Column, Storage
 from lastbit._adapters._labelled import Draw, Labelled, is_draw, run_into, sum_of_present
 
 _ALIGNED = (pd.Series, pd.DataFrame)
 _KINDS = (*_ALIGNED, pd.Index)
-_AXES = {"index": 0, "rows": 0, "columns": 1}
-# pandas has an operator for each of these, beside which a NumPy scalar counts as a Python number.
-_COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
-_OPERATORS = {"add", "sub", "mul", "div", "pow", *_COMPARISONS}
 
 
 class Pandas(Labelled):
     priority = 3
-
-    def describe(self, array: Any) -> tuple[Any, Sequence[int], bool]:
-        return super().describe(array.to_numpy())
+    is_pandas = True
 
     def run(self, call: Call, inputs: list[Any], target: Any) -> Any:
         if isinstance(target, pd.Index):
@@ -50,7 +45,7 @@ class Pandas(Labelled):
 
     def sum(self, x: Any, axis: Any, keepdims: bool, dtype: Any) -> Any:
         _check_dtypes("sum", "x", x)
-        axes = _axes(axis, x.ndim)
+        axes = axes_of(axis, x.ndim)
         values, storage = _whole(x), Storage.NUMPY
         if values is None:
             columns = [_columns.read(column) for column in _columns_of(x)]
@@ -62,6 +57,31 @@ class Pandas(Labelled):
                 return _summed(x, axes, values if keepdims else values[0], storage)
             values = np.stack(parts, -1).reshape(x.shape) if parts else np.empty(x.shape)
         return _summed(x, axes, sum_of_present(values, None, axes, keepdims, dtype), storage)
+
+    def takes_stand_in(self, array: Any) -> bool:
+        return type(array) in _ALIGNED  # subclasses may have their own operators
+
+    def is_exact(self, array: Any) -> bool:
+        if type(array) not in _ALIGNED or not array.flags.allows_duplicate_labels:
+            return False
+        dtype = _one_dtype(array)
+        return dtype is not None and _columns.is_supported(dtype)
+
+    def split(self, array: Any) -> tuple[Any, Axes] | None:
+        if self.is_exact(array):
+            return array.to_numpy(), Axes.of(array)
+        is_plain = type(array) in _ALIGNED or isinstance(array, pd.Index)
+        values = _converted(array) if is_plain else None
+        return None if values is None else (values, Axes.of(array))
+
+    def memory(self, array: Any) -> list[Any]:
+        blocks = array._mgr.blocks if isinstance(array, _ALIGNED) else ()
+        return [block.values for block in blocks if isinstance(block.values, np.ndarray)]
+
+    def saved(self, array: Any) -> Callable[[], object] | None:
+        if isinstance(array, pd.Index):
+            return None
+        return functools.partial(array._update_inplace, array.copy())
 
 
 PANDAS = Pandas()
@@ -88,14 +108,11 @@ def _operand(call: Call, x: Any) -> Any:
     if np.ma.isMaskedArray(x):
         return np.where(x.mask, np.nan, x.data) if np.ma.is_masked(x) else x.data
     is_scalar = isinstance(x, np.generic | np.ndarray) and x.ndim == 0 and x.dtype.kind in "biuf"
-    return x.item() if is_scalar and call.name.removesuffix("_") in _OPERATORS else x
+    return x.item() if is_scalar and call.name.removesuffix("_") in OPERATORS else x
 
 
 def _line_up(x: Any, y: Any) -> bool:
-    """Whether y has the labels of x. A Series lines up with the columns of a DataFrame."""
-    return y.ndim <= x.ndim and all(
-        a.equals(b) for a, b in zip(x.axes[-y.ndim :], y.axes, strict=True)
-    )
+    return line_up(x.axes, y.axes)
 
 
 def _align(call: Call, operands: list[Any]) -> list[Any]:
@@ -128,11 +145,32 @@ def _leader(operands: Sequence[Any]) -> Any:
     return max(labelled, key=lambda x: (x.ndim, isinstance(x, _ALIGNED)))
 
 
-def _whole(x: Any) -> Any:
-    """The values as one plain array, or None unless they have one NumPy dtype."""
+def _one_dtype(x: Any) -> Any:
+    """The NumPy dtype of every column, or None."""
     dtypes = set(x.dtypes.array) if x.ndim == 2 else {x.dtype}
     dtype = dtypes.pop() if len(dtypes) == 1 else None
-    return x.to_numpy() if isinstance(dtype, np.dtype) and dtype.kind != "O" else None
+    return dtype if isinstance(dtype, np.dtype) and dtype.kind != "O" else None
+
+
+def _whole(x: Any) -> Any:
+    """The values as one plain array, or None unless they have one NumPy dtype."""
+    return None if _one_dtype(x) is None else x.to_numpy()
+
+
+def _converted(x: Any) -> Any:
+    """The values in their common NumPy dtype, or None if that would lose an NA or a digit."""
+    if not all(_columns.is_supported(column.dtype) for column in _columns_of(x)):
+        return None
+    columns = [_columns.read(column) for column in _columns_of(x)]
+    if not columns or any(column.missing.any() for column in columns):
+        return None
+    values = np.stack([column.values for column in columns])
+    with np.errstate(invalid="ignore"):
+        for column, row in zip(columns, values, strict=True):
+            own = column.values
+            if own.dtype.kind in "iu" and (row.astype(own.dtype) != own).any():
+                return None
+    return values.T.reshape(x.shape)
 
 
 def _wholes(call: Call, operands: Sequence[Any]) -> list[Any] | None:
@@ -151,7 +189,7 @@ def _columns_of(x: Any) -> list[Any]:
 def _compute(call: Call, operands: Sequence[Any], like: Any, target: Any) -> Any:
     """A new object with the axes of `like`, and with the dtypes of `target` if there is one."""
     for name, x in zip(call.arguments, operands, strict=True):
-        if _adapters.find(type(x)) is not None and not _fits(np.shape(x), like.shape):
+        if _adapters.find(type(x)) is not None and not fits(np.shape(x), like.shape):
             raise ValueError(
                 f"{call.name}: {name} has shape {np.shape(x)}, which does not broadcast to the "
                 f"shape {like.shape} of the {type(like).__name__}"
@@ -185,11 +223,6 @@ def _compute(call: Call, operands: Sequence[Any], like: Any, target: Any) -> Any
     result = like._constructor(dict(enumerate(arrays)), index=like.index, copy=False)
     result.columns = like.columns
     return result
-
-
-def _fits(shape: Sequence[int], whole: Sequence[int]) -> bool:
-    pairs = zip(reversed(shape), reversed(whole), strict=False)
-    return len(shape) <= len(whole) and all(n in (1, m) for n, m in pairs)
 
 
 def _by_column(x: Any, like: Any) -> list[Column]:
@@ -244,14 +277,6 @@ def _contiguous(x: Any) -> Any:
     if values.flags.c_contiguous:
         return x
     return _described(_build(x, lb.contiguous(values)), [x], "contiguous")
-
-
-def _axes(axis: Any, ndim: int) -> tuple[int, ...]:
-    if axis is None:
-        return tuple(range(ndim))
-    given = axis if isinstance(axis, tuple | list) else (axis,)
-    numbers = _fuse.axes_of([_AXES.get(k, k) if isinstance(k, str) else k for k in given])
-    return tuple(sorted(normalize_axis_tuple(numbers, ndim, "sum")))
 
 
 def _summed(x: Any, axes: Sequence[int], total: Any, storage: Storage) -> Any:

@@ -1,16 +1,17 @@
 """xarray: arguments are aligned and broadcast by name, and results keep their labels."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import xarray as xr
 from numpy.lib.array_utils import normalize_axis_index
 
-from lastbit import _adapters, _fuse
+from lastbit import _adapters, _core, _fuse
 from lastbit import _functions as lb
 from lastbit._adapters._base import DTYPES, Adapter, Call
 from lastbit._adapters._labelled import Labelled, is_draw, run_into, sum_of_present
+from lastbit._adapters._labels import COMPARISONS, Labels, Operand, Spelling, Step, refuse
 
 _KINDS = (xr.DataArray, xr.Dataset, xr.Variable)
 
@@ -35,6 +36,163 @@ class Xarray(Labelled):
             return sum_of_present(data, None, axis, False, dtype)
 
         return _reduce(x, total, _dims(x, axis), keepdims)
+
+    def takes_stand_in(self, array: Any) -> bool:
+        # Subclasses may have their own operators.
+        is_plain = type(array) in (xr.DataArray, xr.Variable, xr.IndexVariable)
+        return is_plain and isinstance(array.dtype, np.dtype) and array.dtype.name in DTYPES
+
+    def split(self, array: Any) -> "tuple[Any, Dimensions] | None":
+        if not self.takes_stand_in(array):
+            return None
+        data = array.data
+        adapter = _adapters.find(type(data))
+        if adapter is None or adapter.has_labels or not adapter.takes_stand_in(data):
+            return None
+        outline = _Outline(array.shape)
+        if isinstance(array, xr.Variable):
+            model: Any = xr.Variable(array.dims, outline, array.attrs)
+        elif isinstance(array.variable, xr.IndexVariable):
+            model = xr.DataArray(outline, array.coords, array.dims, array.name, array.attrs)
+        else:
+            model = array.copy(deep=False, data=outline)
+            model.encoding = {}
+        is_index = isinstance(getattr(array, "variable", array), xr.IndexVariable)
+        return data, Dimensions(model, adapter.library, is_index)
+
+    def memory(self, array: Any) -> list[Any]:
+        is_dataset = isinstance(array, xr.Dataset)
+        variables = array.variables.values() if is_dataset else [getattr(array, "variable", array)]
+        return [x._data for x in variables if isinstance(x._data, np.ndarray)]
+
+    def saved(self, array: Any) -> Callable[[], object] | None:
+        copies = [(x, x.copy("K")) for x in self.memory(array) if x.flags.writeable]
+
+        def restore() -> None:
+            for x, values in copies:
+                np.copyto(x, values)
+
+        return restore
+
+
+class Dimensions(Labels):
+    """xarray itself works out a result's labels, on a model whose data has only a shape."""
+
+    def __init__(self, model: Any, library: str, is_index: bool = False) -> None:
+        self.model, self.library, self.kind = model, library, type(model)
+        self.is_index = is_index
+
+    def record(self, step: Step, operands: Sequence[Operand]) -> Operand:
+        models = [_model(x) for x in operands]
+        try:
+            if step.spelling is not Spelling.OPERATOR:
+                model = _apply(step.name, _Outline.of, models, _option("arithmetic_join"))
+            elif step.name in COMPARISONS:  # which have no reflected form
+                right, left = operands[1].labels, operands[0].labels
+                if right and right.is_index and left and not _core.is_differentiating():
+                    step.refuse("an index coordinate on the right reflects the comparison")
+                model = models[0] < models[1]
+            else:
+                model = models[0] + (models[1] if models[1:] else 0)
+        except ValueError as error:
+            step.refuse(str(error))
+        if isinstance(model, xr.DataArray) and any(map(_has_name, operands)):
+            model.name = None
+        result = step.function(*(_arranged(x, model.dims) for x in operands))
+        return Operand(result, Dimensions(model, _core.current_adapter().library))
+
+    def sum(self, values: Any, axis: Any, keepdims: bool, dtype: Any) -> Operand:
+        dims = _dims(self.model, axis)
+        if dims == []:
+            refuse("sum", "it is over no dimension")
+        axes = None if dims is None else self.model.get_axis_num(dims)
+        total = sum_of_present(values, None, axes, keepdims, dtype)
+        shape = [n for k, n in enumerate(values.shape) if axes is not None and k not in axes]
+        model = _reduce(self.model, lambda *_, **__: np.broadcast_to(0, shape), dims, keepdims)
+        model = model.copy(deep=False, data=_Outline(model.shape))
+        return Operand(total, Dimensions(model, self.library))
+
+    def like(self, function: str, other: Any) -> "Dimensions":
+        if other is None:
+            return self
+        dims = self.model.dims
+        if (
+            not isinstance(other, Dimensions)
+            or other.model.dims != dims[len(dims) - other.model.ndim :]
+        ):
+            refuse(function, "its arguments have different dimensions")
+        return Dimensions(
+            _apply(function, _Outline.of, [self.model, other.model], "exact"), self.library
+        )
+
+    def updated(self, result: "Dimensions") -> "Dimensions":
+        if self.kind is not xr.DataArray:
+            return self
+        model = result.model.copy(deep=False)
+        model.name, model.attrs = self.model.name, self.model.attrs
+        return Dimensions(model, result.library)
+
+    def wrap(self, values: Any) -> Any:
+        return self.model.copy(deep=False, data=values)
+
+
+class _Outline(np.lib.mixins.NDArrayOperatorsMixin):
+    """An array that can be broadcast and transposed, but not reindexed."""
+
+    dtype = np.dtype(float)
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        self.shape, self.ndim = tuple(shape), len(shape)
+
+    @staticmethod
+    def of(*operands: Any) -> "_Outline":
+        return _Outline(np.broadcast_shapes(*(getattr(x, "shape", ()) for x in operands)))
+
+    def __array_ufunc__(self, ufunc: Any, method: str, /, *args: Any, **kwargs: Any) -> Any:
+        return _Outline.of(*args)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function not in (np.transpose, np.broadcast_to):
+            self._refuse()
+        return _Outline(function(np.broadcast_to(0, self.shape), *args[1:], **kwargs).shape)
+
+    def transpose(self, *axes: Any) -> Any:
+        return _Outline(np.broadcast_to(0, self.shape).transpose(*axes).shape)
+
+    def __getitem__(self, index: Any) -> Any:
+        entries = index if isinstance(index, tuple) else (index,)
+        if not all(
+            k is None or k is ... or (type(k) is slice and k == slice(None)) for k in entries
+        ):
+            self._refuse()
+        return _Outline(np.broadcast_to(0, self.shape)[index].shape)
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        refuse("fuse", "the arguments of a step have different coordinates; align them first")
+
+    __array__ = astype = _refuse
+
+
+def _model(x: Operand) -> Any:
+    if x.labels is not None:
+        return x.labels.model
+    return np.broadcast_to(0, x.shape) if x.shape else 0
+
+
+def _has_name(x: Operand) -> bool:
+    """A Dask array has, and xarray takes it for a name that differs from the others."""
+    is_plain = x.labels is None and isinstance(x.values, _core.Value)
+    return is_plain and hasattr(_core.type_of(x.values), "name")
+
+
+def _arranged(x: Operand, dims: Sequence[Hashable]) -> Any:
+    """The values, with axes that line up with these dimensions by position."""
+    own = () if x.labels is None else x.labels.model.dims
+    if own == dims[len(dims) - len(own) :]:
+        return x.values
+    order = [own.index(dim) for dim in dims if dim in own]
+    values = x.values if order == sorted(order) else _core.transpose(x.values, order)
+    return _core.slice(values, tuple(slice(None) if dim in own else None for dim in dims))
 
 
 XARRAY = Xarray()
