@@ -67,6 +67,8 @@ def examine(
 def peer_errors(spec: Spec, arguments: Sequence[Array], reference: Reference) -> dict[str, Array]:
     """0 where an argument or either value is not finite, as conventions differ there."""
     finite = np.isfinite(reference.truth) & np.isfinite(reference.inputs).all(axis=1)
+    if spec.stalls_peers:
+        finite &= ~spec.stalls_peers(*reference.inputs.T)
     errors = {}
     for peer, result in peer_results(spec, [a[finite] for a in arguments]).items():
         y = np.zeros_like(arguments[0])

@@ -46,6 +46,8 @@ class Spec:
     slope_floor: Callable[..., float] | None = None
     # The same function elsewhere: {"numpy": "exp", "scipy": "special.erf", "torch": "erf"}.
     peers: Mapping[str, str] = field(default_factory=dict)
+    # Marks, in arrays of the arguments, those at which a peer would loop for hours.
+    stalls_peers: Callable[..., Any] | None = None
 
     def affordable(self, count: int) -> int:
         """How many samples a test takes: with shapes, a true value costs up to a millisecond."""

@@ -8,6 +8,7 @@ from flint import arb
 from gmpy2 import mpfr
 
 from ..arb import from_arb
+from ..samples import Array
 from ..spec import Spec
 
 
@@ -72,6 +73,11 @@ def _floor(dtype: str, order: float, x: float, *, polygamma: bool) -> float:
     return 1 if s == 1 else math.exp(min(s * math.log(2) + polygamma * math.lgamma(s), 709))
 
 
+def _is_far_left(_order: Array, x: Array) -> Array:
+    """The peers add a term for each whole step from x to 0."""
+    return x < -1000
+
+
 SPECS = [
     Spec(
         "polygamma",
@@ -89,6 +95,7 @@ SPECS = [
         floor=partial(_floor, polygamma=True),
         whole={0: (0, 400)},
         peers={"scipy": "special.polygamma"},
+        stalls_peers=_is_far_left,
     ),
     Spec(
         "zeta",
@@ -105,5 +112,6 @@ SPECS = [
         double_bound=lambda *_: 8,
         floor=partial(_floor, polygamma=False),
         peers={"scipy": "special.zeta", "torch": "special.zeta"},
+        stalls_peers=_is_far_left,
     ),
 ]
