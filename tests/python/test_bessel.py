@@ -19,7 +19,7 @@ FORMS = {
     "log_kv": lambda k, x: mp.log(k),
 }
 POINTS = [
-    *[(0.3, 1e-9), (0.45, 0.37), (0.51, 1.24), (2.7, 1.26), (31.6, 0.5), (7.3, 30), (40.2, 3)],
+    *[(0.3, 1e-9), (0.45, 0.37), (0.51, 0.99), (2.7, 1.01), (31.6, 0.5), (7.3, 30), (40.2, 3)],
     *[(12.4, 33), (300.3, 210)],
     *[(1e-9, 0.5), (1e-9, 9), (0.03, 25), (1e-12, 31), (1e-10, 51), (1e-30, 33)],  # I is flat
     *[(-0.5, 0.3), (-2.3, 1.5), (-40.6, 20), (-1e-9, 9)],
@@ -81,3 +81,12 @@ def test_edges_of_both_arguments_are_scipys(name):
         is_pole = (x == 0) & (v < 0) & (v != np.floor(v))
         expected = np.where(is_pole, np.inf * scipy.special.gammasgn(v + 1), expected)
     assert_allclose(getattr(lb, name)(v, x), expected, 1e-13)
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="needs a wider type for the truth")
+def test_kv_densely_where_its_series_cancels_most(rng):
+    """K is the integral of e^(-x cosh t) cosh(v t), on which the trapezoid rule converges fast."""
+    v, x = rng.uniform(0.4, 0.7, (500, 1)), rng.uniform(0.5, 1.3, 1000)
+    t = np.arange(1, 44, dtype=np.longdouble)[:, None] / 7
+    true = (np.cosh(v * t.T) @ np.exp(-x * np.cosh(t)) + np.exp(-np.longdouble(x)) / 2) / 7
+    assert abs(lb.kv(v, x) / true - 1).max() < 12 * 2.0**-53

@@ -10,10 +10,14 @@
 
 namespace lastbit::math {
 
-// Up to here, the series' terms do not cancel.
-inline constexpr double kBesselSeriesEnd = 1.25;
-// From here on, derivatives take K' / K from the recurrence: the series' would cancel against x.
-inline constexpr double kBesselRatioStart = 0.375;
+// Up to here, the terms of K_m's series do not cancel.
+inline constexpr double kBesselSeriesEnd = 1;
+// From here on, K' / K and K_(m+1) / K_m come from the recurrence. The series of K_(m+1) cancels
+// sooner than K_m's, and in the derivatives of scaled functions K' / K cancels against x.
+template <class Task>
+inline constexpr double kBesselRatioStart = Task::kOrder > 0 ? 0.375
+                                            : Task::kShort   ? 1
+                                                             : 0.625;
 
 template <class F, int kOrder>
 struct BesselStart {
@@ -57,7 +61,7 @@ LASTBIT_FN BesselStart<F, Task::kOrder> temme_series(const TemmeGamma<F, Task::k
   const Pair<F> sum = Pair<F>{kHigh, gamma.odd.value + kLow} + -start.log_x;
   const Pair<F> wide = two_sum(sum.hi, sum.lo);
   const S lambda = S::of(wide.hi, gamma.odd.first, gamma.odd.second);
-  start.shift = select(raised & (x < kBesselRatioStart), wide.hi, F(0));
+  start.shift = select(raised & (x < kBesselRatioStart<Task>), wide.hi, F(0));
 
   const auto [power, fraction] = exp_parts(wide * m);
   const F e = rounded(fraction) * power;
@@ -67,11 +71,11 @@ LASTBIT_FN BesselStart<F, Task::kOrder> temme_series(const TemmeGamma<F, Task::k
   const S down = y.through(inverse, -inverse, inverse);
   const S y2 = m2 * (lambda * lambda);
   const Mask<F> small = y2.value < 1;
-  const S scale = gamma.even * S::of(1, -start.shift, start.shift * start.shift);
+  const S scale = S::of(1, -start.shift, start.shift * start.shift);
   S f = scale * select(small, lambda * polynomial<kTemmeSinhc<double>>(y2),
                        (up - down) * inverse_of(order + order));
   S g = scale * select(small, polynomial<kTemmeCosh<double>>(y2), (up + down) * F(0.5));
-  S twice_p = gamma.even * (order * (lambda + -start.shift)).through(e, e, e);
+  S twice_p = (order * (lambda + -start.shift)).through(e, e, e);
 
   start.k = f;
   start.above = twice_p;
@@ -80,8 +84,8 @@ LASTBIT_FN BesselStart<F, Task::kOrder> temme_series(const TemmeGamma<F, Task::k
   S above_rest = k_rest;
   S g_rest = k_rest;
   const F held = select(x < 0x1p-500, F(0), x);
-  for (int k = 1; k <= (Task::kShort ? 7 : 11); ++k) {
-    const S weight = inverse_of((-m2 + F(k * k)) * F(4 * k)) * (held * held);
+  for (int k = 1; k <= (Task::kShort ? 6 : 10); ++k) {
+    const S weight = divided(held * held, fma(-order, order, F(k * k)) * F(4 * k));
     const S next = fma(f, F(k), g) * weight;
     g = fma(g, F(k), m2 * f) * weight;
     f = next;
@@ -90,10 +94,10 @@ LASTBIT_FN BesselStart<F, Task::kOrder> temme_series(const TemmeGamma<F, Task::k
     above_rest = above_rest + fma(f, F(-2 * k), twice_p);
     g_rest = g_rest + fma(f, F(-2 * k), g);
   }
-  start.k = start.k + k_rest;
-  start.above = start.above + above_rest;
+  start.k = gamma.even * (start.k + k_rest);
+  start.above = gamma.even * (start.above + above_rest);
   if constexpr (Task::kOrder > 0) {
-    const S fall = first_g + g_rest;
+    const S fall = gamma.even * (first_g + g_rest);
     start.fall = Pair<F>{fall.value, 0} / Pair<F>{start.k.value, 0};
     start.fall_slope = fnma(start.fall.hi, start.k.first, fall.first) / start.k.value;
   }
@@ -112,11 +116,11 @@ LASTBIT_FN BesselStart<F, Task::kOrder> temme_recurrence(BesselStart<F, Task::kO
                                                          F x) {
   using S = Jet<F, Task::kOrder>;
   const Mask<F> by_series = x < kBesselSeriesEnd;
-  const Mask<F> wanted = x >= (Task::kOrder > 0 ? kBesselRatioStart : kBesselSeriesEnd);
-  const F reach = Task::kShort ? F(40) : select(by_series, F(44), F(160));
+  const Mask<F> wanted = x >= kBesselRatioStart<Task>;
+  const F reach = Task::kShort ? F(40) : select(by_series, F(44), F(166));
   const F depth = select(wanted, floor(reach / x) + (Task::kShort ? 7 : 14), F(0));
   int deepest = 0;
-  while (deepest < 160 && any(depth > deepest)) deepest += 4;
+  while (deepest < 180 && any(depth > deepest)) deepest += 4;
 
   // The steps differentiate by m^2: a slope by a tiny m would underflow beside their small start.
   const S minus_m2 = -S::variable(m * m);

@@ -51,7 +51,7 @@ LASTBIT_FN Pair<F> exponent_log(Pair<F> x, F octaves = F(0)) {
   return {sum.hi, sum.lo + log_x.lo};
 }
 
-// factor e^exponent, for any arguments but NaN. An infinite factor counts as 2^1024. For float32,
+// factor e^exponent, for any exponent but NaN. An infinite factor counts as 2^1024. For float32,
 // the factor is 0 or between 2^-800 and 2^800.
 template <class T, class F>
 LASTBIT_FN F exp_scaled(Pair<F> exponent, F factor) {
@@ -64,7 +64,7 @@ LASTBIT_FN F exp_scaled(Pair<F> exponent, F factor) {
     const Octave<F> k = octave_of_subnormal(size, 1);
     const Pair<F> sum = held + Pair<F>{kExpLn2<T>, kExpLn2Rest<T>} * k.steps;
     const F y = exp_times(two_sum(sum.hi, sum.lo), Pair<F>{k.reduce(size), 0});
-    return select(factor == 0, factor, copysign(y, factor));
+    return select(abs(factor) > 0, copysign(y, factor), factor);
   }
 }
 

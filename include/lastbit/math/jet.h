@@ -69,6 +69,11 @@ struct Jet {
     return y;
   }
 
+  LASTBIT_FN friend Jet divided(F a, Jet b) {
+    const Jet y = inverse_of(b) * a;
+    return {a / b.value, y.first, y.second};
+  }
+
   F value;
   F first;
   F second;

@@ -144,7 +144,7 @@ LASTBIT_FN F zeta_of_positive(F s, F q, F j) {
   const ZetaDerivative<T, kOrder, F> derivative(s, j);
   const F finite = min(q, Format<F>::kMax);
   const F y = derivative.scaled(finite, zeta_sum<T, kOrder>(derivative.m.hi, finite));
-  return select(q > finite, copysign(F(0), y), y);
+  return select((q > finite) & !is_nan(y), copysign(F(0), y), y);
 }
 
 // Derivative j by q, where s <= 1 or q <= 0.

@@ -44,7 +44,7 @@ def build(header: Header) -> None:
 
     constant = gmpy2.log(2) - gmpy2.const_euler()
     header.constants("kTemmeConstant", F64, F64.split(constant), "log 2 - Euler's constant.")
-    inverses = [[1 / mpfr(max(k, 1))] for k in range(161)]
+    inverses = [[1 / mpfr(max(k, 1))] for k in range(181)]
     header.table("kTemmeInverses", F64, inverses, "1 / k, since a GPU divides slowly.")
 
     def even(z: mpfr) -> mpfr:
