@@ -44,18 +44,22 @@ def page(results: Results) -> str:
             return ["not measured", ""]
         return [figure(worst.error), f"`{hexadecimal(worst.arguments)}`"]
 
-    def peer_cell(function: str, dtype: str, peer: str) -> str:
-        errors = [r.found.peers[peer] for r in records[function, dtype] if peer in r.found.peers]
+    def peer_cell(function: str, dtype: str, library: str) -> str:
+        found = (each for r in records[function, dtype] for each in r.found.peers.items())
+        errors = [error for peer, error in found if peer.split()[0] == library]
         return figure(max(errors)) if errors else ""
 
     sections = []
-    peers = sorted({peer for record in results for peer in record.found.peers})
+    peers: dict[str, list[str]] = defaultdict(list)  # each library's versions
+    for library, version in sorted({tuple(p.split()) for r in results for p in r.found.peers}):
+        peers[library].append(version)
+    titles = [f"{library} {' or '.join(versions)}" for library, versions in peers.items()]
     for dtype in "float32", "float64":
         rows = (
             [f"`{f}`", *worst_cells(f, dtype), *(peer_cell(f, dtype, peer) for peer in peers)]
             for f in functions
         )
-        sections.append(_section(dtype, ["Function", "lastbit", "At", *peers], rows))
+        sections.append(_section(dtype, ["Function", "lastbit", "At", *titles], rows))
     bounds = (
         [f"`{f}`", *documented(f), *(worst_cells(f, dtype)[0] for dtype in list(FORMATS)[:2])]
         for f in functions
