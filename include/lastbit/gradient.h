@@ -52,6 +52,18 @@ inline std::vector<Expr> gradients(const Expr& output, std::span<const Expr> wat
   return output.recording->vjp(std::array{output}, std::array{Term(1.0)}, watched);
 }
 
+// The values whose tangent is not the number 0, which stands for a missing one, and their tangents.
+inline auto seeded(std::span<const Expr> values, std::span<const Term> seeds) {
+  std::pair<std::vector<Expr>, std::vector<Term>> kept;
+  for (std::size_t k = 0; k < values.size(); ++k) {
+    const Number* const number = std::get_if<Number>(&seeds[k]);
+    if (number != nullptr && number->integer == 0 && number->real == 0) continue;
+    kept.first.push_back(values[k]);
+    kept.second.push_back(seeds[k]);
+  }
+  return kept;
+}
+
 }  // namespace detail
 
 // The derivative at each element, in the output's shape. f has no sum.
@@ -111,7 +123,8 @@ auto jvp(const F& f, const std::tuple<Args...>& args, const std::tuple<Tangents.
       const auto [results, watched] = detail::watched_call<k...>(f, std::get<k>(all)...);
       const auto outputs = detail::as_array(results);
       const std::array seeds = {Term(std::get<sizeof...(k) + k>(all))...};
-      std::vector<Expr> both = watched[0].recording->jvp(outputs, watched, seeds);
+      const auto [moved, steps] = detail::seeded(watched, seeds);
+      std::vector<Expr> both = watched[0].recording->jvp(outputs, moved, steps);
       both.insert(both.begin(), outputs.begin(), outputs.end());
       return detail::as_tuple<2 * std::tuple_size_v<decltype(outputs)>>(both);
     });

@@ -20,6 +20,7 @@ struct Operation {
   std::array<std::string_view, kMaxArguments> arguments;
   int cost;  // roughly, instructions per float32 element
   bool internal;
+  bool has_whole_domain;  // only a NaN argument gives NaN
 };
 
 // A draw has no Rule: it takes an index, a seed and a sequence, all uint64, and then any p.

@@ -15,8 +15,6 @@ Link link_of(const Node& node, int k) {
       return Link::mul;
     case Op::div:
       return k == 0 ? Link::div : Link::div_into;
-    case Op::chain:
-      return Link::chain;
     default:
       return Link::none;
   }
@@ -38,7 +36,6 @@ std::vector<Chain> find_chains(const Program& program, const ChainKernels& kerne
     chains[id] = {
         .length = 1, .links = {link_of(node, 0)}, .arguments = {node.args[0], node.args[1]}};
     const auto& by_number = kernels.of[node.dtype == DType::float64 ? 1 : 0];
-    chains[id].kernel = by_number[chain_number(chains[id].links)];
     for (int k = 0; k < 2; ++k) {
       Chain longer = chains[node.args[k]];
       if (uses[node.args[k]] != 1 || longer.length == 0 || longer.length == kMostLinks) continue;

@@ -47,8 +47,8 @@ struct AddersByDType {
 };
 
 // value + next, value - next, next - value, and so on.
-enum class Link : u8 { none, add, sub, sub_from, mul, div, div_into, chain };
-inline constexpr int kLinkCount = 8;
+enum class Link : u8 { none, add, sub, sub_from, mul, div, div_into };
+inline constexpr int kLinkCount = 7;
 inline constexpr int kMostLinks = 3;
 inline constexpr int kChainCount = kLinkCount * kLinkCount * kLinkCount;
 

@@ -128,7 +128,7 @@ class Writer {
   bool is_narrowed_result(const Node& node) const {
     if (node.kind != Kind::cast || !is_half(node.dtype)) return false;
     const Node& wide = program_.nodes[node.args[0]];
-    constexpr std::array kBasic{Op::add, Op::sub, Op::mul, Op::div, Op::fma, Op::chain};
+    constexpr std::array kBasic{Op::add, Op::sub, Op::mul, Op::div, Op::fma};
     return wide.kind == Kind::apply && wide.dtype == DType::float32 &&
            (operation(wide.op).cost > kCheap || std::ranges::count(kBasic, wide.op) != 0);
   }

@@ -11,7 +11,8 @@ namespace lastbit {
 
 ChainRule::ChainRule(Recording& recording, Graph& graph, std::span<const Expr> watched,
                      std::span<const Expr> outputs)
-    : recording_(recording),
+    : Masking(graph),
+      recording_(recording),
       graph_(graph),
       promotion_(graph.promotion),
       first_(static_cast<NodeId>(graph.nodes.size())) {
@@ -69,12 +70,7 @@ NodeId ChainRule::seed(std::string_view what, const Term& given, const Expr& of)
   return graph_.convert(graph_.read(x->node), dtype);
 }
 
-NodeId ChainRule::apply(Op op, std::initializer_list<NodeId> arguments) {
-  return graph_.settle(
-      graph_.add(Kind::apply, graph_.nodes[*std::rbegin(arguments)].dtype, arguments, op));
-}
-
-NodeId ChainRule::record_partial(NodeId node, int k) {
+NodeId ChainRule::record_rule(NodeId node, int k, NodeId factor) {
   const Node step = graph_.nodes[node];
   const DType dtype = widened(step.dtype);
   const auto wide = [&](NodeId id) {
@@ -91,7 +87,8 @@ NodeId ChainRule::record_partial(NodeId node, int k) {
   }
 
   graph_.promotion = {.default_float = dtype, .default_integer = dtype};
-  const std::optional<Term> rule = partial_rule(step.op, k, arguments, wide(node));
+  const std::optional<Term> rule =
+      partial_rule(step.op, k, arguments, wide(node), {&recording_, factor, dtype});
   if (!rule) refuse<TypeError>(operation(step.op).name, "this function cannot be differentiated");
   const Number* const number = std::get_if<Number>(&*rule);
   return number != nullptr ? graph_.settle(graph_.add_number(encode(*number, dtype, {}, {})))
@@ -105,34 +102,50 @@ const ChainRule::Units& ChainRule::units(DType dtype) {
   return *known;
 }
 
-std::optional<NodeId> ChainRule::times_partial(NodeId factor, NodeId node, int k) {
+std::optional<NodeId> ChainRule::times_plain_partial(NodeId factor, NodeId node, int k) {
   NodeId& partial = graph_.partials[node][k];
-  if (partial == 0) partial = record_partial(node, k);
-  const auto [zero, one, minus_one] = units(widened(graph_.nodes[node].dtype));
+  if (partial == 0) partial = record_rule(node, k, factor);
+  const auto [zero, one, minus_one] = units(graph_.nodes[factor].dtype);
   if (partial == zero) return std::nullopt;
   if (partial == one || factor == one) return partial == one ? factor : partial;
-  if (partial == minus_one) return apply(Op::neg, {factor});
-  if (const Node& choice = graph_.nodes[partial]; choice.is(Op::where)) {
-    if (choice.args[1] == one && choice.args[2] == zero)
-      return apply(Op::where, {choice.args[0], factor, zero});
-    if (choice.args[1] == zero && choice.args[2] == one)
-      return apply(Op::where, {choice.args[0], zero, factor});
+  return partial == minus_one ? apply(Op::neg, {factor}) : apply(Op::mul, {factor, partial});
+}
+
+// Where the factor is the usual seed of 1, the rule's products with it are left out.
+NodeId ChainRule::times_own_rule(NodeId factor, NodeId node, int k) {
+  const NodeId one = units(graph_.nodes[factor].dtype).one;
+  const std::size_t start = graph_.nodes.size();
+  const NodeId product = record_rule(node, k, factor);
+  for (Node& step : std::span(graph_.nodes).subspan(start)) {
+    if (step.is(Op::mul) && step.args[0] == one)
+      step = {.kind = Kind::identity, .dtype = step.dtype, .arity = 1, .args = {step.args[1]}};
   }
-  return apply(Op::chain, {factor, partial});
+  return product;
 }
 
-NodeId ChainRule::add(std::optional<NodeId> a, NodeId b) {
-  if (!a) return b;
-  if (const Node term = graph_.nodes[b]; term.is(Op::neg))
-    return apply(Op::sub, {*a, term.args[0]});
-  if (const Node term = graph_.nodes[*a]; term.is(Op::neg))
-    return apply(Op::sub, {b, term.args[0]});
-  return apply(Op::add, {*a, b});
+std::optional<Derivative> ChainRule::times_partial(const Derivative& factor, NodeId node, int k,
+                                                   Sweep sweep) {
+  if (!takes_factor(graph_.nodes[node].op, k)) {
+    const std::optional<NodeId> product = times_plain_partial(factor.node, node, k);
+    return product ? std::optional(factor.scaled_to(*product)) : std::nullopt;
+  }
+  // A selection's rule is a `where` with 0 on one side, which becomes a condition.
+  const NodeId product = times_own_rule(factor.node, node, k);
+  const Node choice = graph_.nodes[product];
+  const NodeId zero = units(choice.dtype).zero;
+  const bool selects = choice.is(Op::where) || choice.is(Op::blend);
+  if (!selects || (choice.args[1] != zero && choice.args[2] != zero))
+    return factor.scaled_to(product);
+  const bool takes_first = choice.args[2] == zero;
+  Derivative kept = factor.scaled_to(choice.args[takes_first ? 1 : 2]);
+  restrict(kept, {.mask = choice.args[0], .value = takes_first, .is_branch = choice.is(Op::where)},
+           sweep == Sweep::forward);
+  return kept;
 }
 
-Expr ChainRule::like(std::optional<NodeId> derivative, const Expr& x) {
+Expr ChainRule::like(const std::optional<Derivative>& derivative, const Expr& x) {
   const DType dtype = is_float(x.dtype) ? x.dtype : promotion_.default_float;
-  const NodeId node = derivative ? *derivative : graph_.literal(0, widened(dtype));
+  const NodeId node = derivative ? applied(*derivative) : graph_.literal(0, widened(dtype));
   return {&recording_, graph_.broadcast(node, graph_.shape_of(x.node)), dtype, x.strength};
 }
 

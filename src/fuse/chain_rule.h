@@ -7,12 +7,15 @@
 #include <vector>
 
 #include "fuse/graph.h"
+#include "fuse/masking.h"
 
 namespace lastbit {
 
+enum class Sweep : u8 { forward, reverse };
+
 // While it lives, numbers are literals and operations are not counted. Derivatives are float32 or
 // float64, also those of 16-bit nodes; an empty one is zero.
-class ChainRule {
+class ChainRule : public Masking {
  public:
   ChainRule(Recording& recording, Graph& graph, std::span<const Expr> watched,
             std::span<const Expr> outputs);
@@ -30,11 +33,17 @@ class ChainRule {
 
   // A seed for the derivative of `of`, to which it must broadcast.
   NodeId seed(std::string_view what, const Term& given, const Expr& of);
+  // Whether a node is the literal 1.
+  bool is_one(NodeId node) { return node == units(graph_.nodes[node].dtype).one; }
   // `factor` times the partial derivative of an `apply` node by its argument k.
-  std::optional<NodeId> times_partial(NodeId factor, NodeId node, int k);
-  NodeId add(std::optional<NodeId> a, NodeId b);
+  std::optional<Derivative> times_partial(const Derivative& factor, NodeId node, int k,
+                                          Sweep sweep);
+  // Adds to a total that may be empty.
+  void accumulate(std::optional<Derivative>& total, const Derivative& term) {
+    total = total ? add(*total, term) : term;
+  }
   // In the dtype and shape of x.
-  Expr like(std::optional<NodeId> derivative, const Expr& x);
+  Expr like(const std::optional<Derivative>& derivative, const Expr& x);
 
  private:
   struct Units {
@@ -44,8 +53,9 @@ class ChainRule {
   };
 
   const Units& units(DType dtype);
-  NodeId record_partial(NodeId node, int k);
-  NodeId apply(Op op, std::initializer_list<NodeId> arguments);
+  NodeId record_rule(NodeId node, int k, NodeId factor);
+  std::optional<NodeId> times_plain_partial(NodeId factor, NodeId node, int k);
+  NodeId times_own_rule(NodeId factor, NodeId node, int k);
 
   Recording& recording_;
   Graph& graph_;

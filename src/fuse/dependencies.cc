@@ -103,6 +103,7 @@ u32 partial_reads(Op op, int argument) {
     case Op::div:
       return argument == 0 ? 0b10 : 0b11;
     case Op::where:
+    case Op::blend:
       return 0b1;
     default:
       return ~0U;

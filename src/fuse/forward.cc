@@ -13,45 +13,58 @@ class Tangents {
   Tangents(Graph& graph, ChainRule& chain)
       : graph_(graph), chain_(chain), of_(chain.end() - chain.first()) {}
 
-  std::optional<NodeId> of(NodeId node) const {
+  std::optional<Derivative> of(NodeId node) const {
     return chain_.is_active(node) ? of_[node - chain_.first()] : std::nullopt;
   }
-  void set(NodeId node, NodeId tangent) { of_[node - chain_.first()] = tangent; }
+  void set(NodeId node, NodeId tangent) { of_[node - chain_.first()] = {tangent}; }
 
   void sweep() {
     for (NodeId id = chain_.first(); id < chain_.end(); ++id) {
       if (!chain_.is_active(id)) continue;
-      if (const auto tangent = step(id)) set(id, chain_.add(of(id), *tangent));
+      if (const auto tangent = step(id)) chain_.accumulate(of_[id - chain_.first()], *tangent);
     }
   }
 
  private:
-  std::optional<NodeId> step(NodeId id) {
+  std::optional<Derivative> step(NodeId id) {
     Node node = graph_.nodes[id];
     node.dtype = widened(node.dtype);
-    if (node.kind == Kind::apply) {
-      std::optional<NodeId> total;
-      for (int k = 0; k < node.arity; ++k) {
-        const auto tangent = of(node.args[k]);
-        if (const auto term = tangent ? chain_.times_partial(*tangent, id, k) : std::nullopt)
-          total = chain_.add(total, *term);
-      }
-      return total;
-    }
-    const auto tangent = of(node.args[0]);
+    if (node.kind == Kind::apply) return apply_step(id, node);
+    const auto tangent = node.arity == 0 ? std::nullopt : of(node.args[0]);
     const auto base = node.arity == 2 ? of(node.args[1]) : std::nullopt;
     if (!tangent) return base;
-    if (node.kind == Kind::cast || node.kind == Kind::identity)
-      return graph_.convert(*tangent, node.dtype);
-    // A view, an embedding and a sum are linear: the same step, on the tangent.
-    node.args = {graph_.broadcast(*tangent, graph_.shape_of(node.args[0])), base.value_or(0)};
-    node.arity = base ? 2 : 1;
-    return graph_.add_shaped(node, graph_.shape_of(id));
+    // The other steps are linear: the same step, on the tangent.
+    const ShapeId from = graph_.shape_of(node.args[0]);
+    const ShapeId to = graph_.shape_of(id);
+    switch (node.kind) {
+      case Kind::view:
+        return chain_.view(*tangent, from, Window(graph_.windows[node.slot]));
+      case Kind::embed:
+        return chain_.embed(*tangent, from, node.slot, to, base);
+      case Kind::sum:
+        return chain_.sum(*tangent, [&](NodeId terms) {
+          node.args = {graph_.broadcast(terms, from)};
+          return graph_.add_shaped(node, to);
+        });
+      default:
+        return chain_.convert(*tangent, node.dtype);
+    }
+  }
+
+  std::optional<Derivative> apply_step(NodeId id, const Node& node) {
+    std::optional<Derivative> total;
+    for (int k = 0; k < node.arity; ++k) {
+      const auto tangent = of(node.args[k]);
+      if (!tangent) continue;
+      if (const auto term = chain_.times_partial(*tangent, id, k, Sweep::forward))
+        chain_.accumulate(total, *term);
+    }
+    return total;
   }
 
   Graph& graph_;
   ChainRule& chain_;
-  std::vector<std::optional<NodeId>> of_;
+  std::vector<std::optional<Derivative>> of_;
 };
 
 std::vector<Expr> push_forward(Graph& graph, ChainRule& chain, std::span<const Expr> outputs,

@@ -1,8 +1,10 @@
 // Reverse-mode derivatives.
 #include <algorithm>
+#include <utility>
 
 #include "cpu/float_mode.h"
 #include "fuse/chain_rule.h"
+#include "fuse/nan_outputs.h"
 #include "layout/overlap.h"
 #include "refuse.h"
 
@@ -13,9 +15,11 @@ namespace {
 // down to the node's own. That sum waits until it is needed, so the gradient of a broadcast
 // argument takes one, over terms that have already cancelled within each element.
 struct Part {
-  NodeId value;
+  Derivative value;
   ShapeId shape;
-  std::optional<u32> window;  // set if the value belongs to a slice of the node, and has its shape
+  std::optional<u32> window = {};  // set if the value belongs to a slice, and has its shape
+  // The caller's cotangent, on its way to the nodes where it may hide a NaN.
+  std::optional<NodeId> cotangent = {};
 };
 
 class Adjoints {
@@ -23,19 +27,11 @@ class Adjoints {
   Adjoints(Graph& graph, ChainRule& chain)
       : graph_(graph), chain_(chain), of_(chain.end() - chain.first()) {}
 
-  void add(NodeId node, const Part& part) {
-    if (!chain_.is_active(node)) return;
-    std::vector<Part>& parts = of_[node - chain_.first()];
-    const auto same = std::ranges::find_if(parts, [&](const Part& other) {
-      if (other.window && part.window)
-        return graph_.windows[*other.window] == graph_.windows[*part.window];
-      return !other.window && !part.window && other.shape == part.shape;
-    });
-    if (same == parts.end()) {
-      parts.push_back(part);
-    } else {
-      same->value = chain_.add(same->value, part.value);
-    }
+  void seed(NodeId output, NodeId cotangent) {
+    if (!chain_.is_active(output)) return;
+    Part part{{cotangent}, graph_.shape_of(output)};
+    if (!chain_.is_one(cotangent)) part.cotangent = cotangent;
+    add(output, part);
   }
 
   void sweep() {
@@ -48,45 +44,124 @@ class Adjoints {
   }
 
   // In the node's shape. Slices that share no element are each stored as `dtype` straight away.
-  std::optional<NodeId> total(NodeId node, DType dtype) {
-    const std::vector<Part>& parts = of_[node - chain_.first()];
+  std::optional<Derivative> total(NodeId node, DType dtype) {
+    const std::vector<Part>& parts = merged_parts(node);
     const bool is_mosaic = are_disjoint_slices(node, parts);
-    std::optional<NodeId> sum;
+    const ShapeId whole = graph_.shape_of(node);
+    std::optional<Derivative> sum;
+    i64 covered = 0;
     for (const Part& part : parts) {
-      if (is_mosaic) {
-        sum = embedded(node, {graph_.convert(part.value, dtype), part.shape, part.window}, sum);
+      if (!part.window) {
+        chain_.accumulate(sum, summed(node, part));
+      } else if (is_mosaic) {
+        const Derivative stored = chain_.convert(part.value, dtype);
+        sum = chain_.embed(stored, part.shape, *part.window, whole, sum);
+        if (part.value.count == 0) covered += graph_.shapes[part.shape].product();
       } else {
-        sum =
-            chain_.add(sum, part.window ? embedded(node, part, std::nullopt) : summed(node, part));
+        chain_.accumulate(sum, chain_.embed(part.value, part.shape, *part.window, whole, {}));
       }
     }
+    if (sum && is_mosaic && covered == graph_.shapes[whole].product()) sum->count = 0;
     return sum;
   }
 
  private:
-  void step(NodeId id, const Node& node) {
-    if (node.kind == Kind::apply || node.kind == Kind::cast || node.kind == Kind::identity) {
-      std::vector<Part>& parts = of_[id - chain_.first()];
-      if (std::ranges::any_of(parts, [](const Part& part) { return part.window.has_value(); })) {
-        parts = {{total(id, widened(node.dtype)).value_or(0), graph_.shape_of(id), {}}};
+  NanOutputs& outputs() { return outputs_ ? *outputs_ : outputs_.emplace(graph_, chain_); }
+
+  bool have_one_place(const Part& a, const Part& b) const {
+    if (a.cotangent != b.cotangent) return false;
+    if (a.window && b.window) return graph_.windows[*a.window] == graph_.windows[*b.window];
+    return !a.window && !b.window && a.shape == b.shape;
+  }
+
+  // Adds a part to each one whose derivative `fits` its own, in turn.
+  void merge(std::vector<Part>& parts, Part part,
+             bool (*fits)(const Derivative&, const Derivative&)) {
+    const auto find = [&] {
+      return std::ranges::find_if(parts, [&](const Part& other) {
+        return have_one_place(other, part) && fits(other.value, part.value);
+      });
+    };
+    for (auto other = find(); other != parts.end(); other = find()) {
+      part.value = chain_.add(other->value, part.value);
+      parts.erase(other);
+    }
+    parts.push_back(part);
+  }
+
+  void add(NodeId node, Part part) {
+    if (!chain_.is_active(node)) return;
+    if (part.cotangent && !outputs().passes_on(node, part.shape)) {
+      if (const auto counts = outputs().counts(node, *part.cotangent))
+        chain_.restrict(part.value, *counts, true);
+      part.cotangent.reset();
+    }
+    merge(of_[node - chain_.first()], part, have_equal_conditions);
+  }
+
+  // One part for each place. The two sides of a selection go together first, which needs no mask.
+  std::vector<Part>& merged_parts(NodeId node) {
+    std::vector<Part>& parts = of_[node - chain_.first()];
+    if (parts.size() < 2) return parts;
+    for (const Part& part : std::exchange(parts, {})) {
+      merge(parts, part, [](const Derivative& a, const Derivative& b) {
+        return have_equal_conditions(a, b) || are_complementary(a, b);
+      });
+    }
+    const std::vector<Part> rest = std::exchange(parts, {});
+    for (u32 count = 0; count <= Derivative::kMostConditions; ++count) {
+      for (const Part& part : rest) {
+        if (part.value.count == count)
+          merge(parts, part, [](const Derivative&, const Derivative&) { return true; });
       }
+    }
+    return parts;
+  }
+
+  void step(NodeId id, const Node& node) {
+    std::vector<Part>& parts = merged_parts(id);
+    if (node.kind == Kind::apply || node.kind == Kind::cast || node.kind == Kind::identity) {
+      if (std::ranges::any_of(parts, [](const Part& part) { return part.window.has_value(); }))
+        gather(id);
       for (const Part& part : parts) elementwise_step(id, node, part);
       return;
     }
-    const auto whole = total(id, widened(node.dtype));
-    if (!whole) return;
+    gather(id);
     const NodeId argument = node.args[0];
-    if (node.kind == Kind::view) {
-      add(argument, {*whole, graph_.shape_of(id), node.slot});
-      return;
+    const ShapeId shape = graph_.shape_of(id);
+    for (const Part& part : parts) {
+      if (node.kind == Kind::view) {
+        const Part slice{part.value, shape, node.slot, part.cotangent};
+        add(argument, part.cotangent ? embedded(slice, graph_.shape_of(argument)) : slice);
+        continue;
+      }
+      const Window window = graph_.windows[node.slot];
+      Part inner{chain_.view(part.value, shape, window), graph_.shape_of(argument)};
+      if (part.cotangent) inner.cotangent = chain_.view({*part.cotangent}, shape, window).node;
+      add(argument, inner);
+      if (node.arity == 2) add(node.args[1], part);
     }
-    const Window window = graph_.windows[node.slot];
-    const bool is_uniform = graph_.shape_of(*whole) == 0;
-    add(argument,
-        {is_uniform ? *whole : graph_.view(graph_.broadcast(*whole, graph_.shape_of(id)), window),
-         graph_.shape_of(argument),
-         {}});
-    if (node.arity == 2) add(node.args[1], {*whole, graph_.shape_of(id), {}});
+  }
+
+  // A slice's part with a cotangent, as a part of the whole.
+  Part embedded(const Part& slice, ShapeId whole) {
+    const auto placed = [&](const Derivative& x) {
+      return chain_.embed(x, slice.shape, slice.window.value_or(0), whole, {});
+    };
+    return {placed(slice.value), whole, {}, placed({slice.cotangent.value_or(0)}).node};
+  }
+
+  // Leaves only parts of the node's own shape. Those that carry a cotangent have it already.
+  void gather(NodeId id) {
+    std::vector<Part>& parts = of_[id - chain_.first()];
+    std::vector<Part> gathered;
+    std::erase_if(parts, [&](const Part& part) {
+      if (part.cotangent) gathered.push_back(part);
+      return part.cotangent.has_value();
+    });
+    if (const auto rest = total(id, widened(graph_.nodes[id].dtype)))
+      gathered.push_back({*rest, graph_.shape_of(id)});
+    parts = std::move(gathered);
   }
 
   void elementwise_step(NodeId id, const Node& node, const Part& part) {
@@ -94,13 +169,13 @@ class Adjoints {
       const NodeId argument = node.args[k];
       if (!chain_.is_active(argument)) continue;
       const auto value = node.kind == Kind::apply
-                             ? chain_.times_partial(part.value, id, k)
-                             : graph_.convert(part.value, widened(graph_.nodes[argument].dtype));
-      if (value) add(argument, {*value, part.shape, {}});
+                             ? chain_.times_partial(part.value, id, k, Sweep::reverse)
+                             : chain_.convert(part.value, widened(graph_.nodes[argument].dtype));
+      if (value) add(argument, {*value, part.shape, {}, part.cotangent});
     }
   }
 
-  NodeId summed(NodeId node, const Part& part) {
+  Derivative summed(NodeId node, const Part& part) {
     if (part.shape == graph_.shape_of(node)) return part.value;
     const Dims shape = graph_.dims(node);
     const int added = graph_.shapes[part.shape].size() - shape.size();
@@ -108,16 +183,9 @@ class Adjoints {
     for (int k = 0; k < added + shape.size(); ++k) {
       if (k < added || shape[k - added] == 1) axes |= u64{1} << k;
     }
-    return graph_.sum(graph_.broadcast(part.value, part.shape), axes, shape, true);
-  }
-
-  NodeId embedded(NodeId node, const Part& part, std::optional<NodeId> base) {
-    return graph_.add_shaped({.kind = Kind::embed,
-                              .dtype = graph_.nodes[part.value].dtype,
-                              .arity = static_cast<u8>(base ? 2 : 1),
-                              .slot = part.window.value_or(0),
-                              .args = {graph_.broadcast(part.value, part.shape), base.value_or(0)}},
-                             graph_.shape_of(node));
+    return chain_.sum(part.value, [&](NodeId terms) {
+      return graph_.sum(graph_.broadcast(terms, part.shape), axes, shape, true);
+    });
   }
 
   bool are_disjoint_slices(NodeId node, const std::vector<Part>& parts) const {
@@ -136,6 +204,7 @@ class Adjoints {
   Graph& graph_;
   ChainRule& chain_;
   std::vector<std::vector<Part>> of_;
+  std::optional<NanOutputs> outputs_;
 };
 
 }  // namespace
@@ -172,9 +241,7 @@ std::vector<Expr> Recording::vjp(std::span<const Expr> outputs, std::span<const 
   Adjoints adjoints(graph, chain);
   for (std::size_t k = 0; k < outputs.size(); ++k) {
     if (!is_float(outputs[k].dtype)) continue;
-    adjoints.add(
-        outputs[k].node,
-        {chain.seed("vjp", cotangents[k], outputs[k]), graph.shape_of(outputs[k].node), {}});
+    adjoints.seed(outputs[k].node, chain.seed("vjp", cotangents[k], outputs[k]));
   }
   adjoints.sweep();
   std::vector<Expr> gradients;

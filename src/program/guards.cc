@@ -7,7 +7,6 @@ namespace lastbit {
 namespace {
 
 constexpr std::size_t kMostMasks = 32;
-constexpr int kLeastFunctionCost = 12;
 
 }  // namespace
 
@@ -31,47 +30,18 @@ Guards::Guards(const Program& program)
     is_used[id] = true;
   };
   for (const Output& output : program.outputs) use(output.node, 0);
-  const std::vector<Guard> nonzero = nonzero_conditions();
   for (auto id = static_cast<NodeId>(nodes_.size()); id-- > 0;) {
     const Node& node = nodes_[id];
     Guard& guard = guards_[id];
     // Neighbouring elements share the work of a draw.
     const bool draws = node.kind == Kind::apply && is_draw(operation(node.op));
     if (node.arity == 0 || is_uniform(id) || draws) guard = 0;
-    if (node.is(Op::chain) && !is_uniform(id)) {  // where a factor is 0, it is +0 anyway
-      for (const Condition condition : conditions(nonzero[id])) use(condition.mask, guard);
-      guard |= nonzero[id];
-    }
     for (int k = 0; k < node.arity; ++k)
       use(node.args[k], node.is(Op::where) && k > 0 ? guard | bit({node.args[0], k == 1}) : guard);
     const bool is_function = node.kind == Kind::apply && !is_tabulated(node) &&
                              operation(node.op).cost >= kLeastFunctionCost;
     if (is_function && guard != 0 && !spares_a_function(guard)) sparing_.push_back(guard);
   }
-}
-
-// For each node, conditions without which it is 0 or -0. So a derivative that has passed through a
-// `where` carries that branch's condition on.
-std::vector<Guard> Guards::nonzero_conditions() const {
-  std::vector<Guard> nonzero(nodes_.size());
-  for (NodeId id = 0; id < nodes_.size(); ++id) {
-    const Node& node = nodes_[id];
-    const auto given = [&](int k) { return nonzero[node.args[k]]; };
-    if (node.is(Op::where)) {
-      const Guard first = given(1) | bit({node.args[0], true});
-      const Guard second = given(2) | bit({node.args[0], false});
-      nonzero[id] = nodes_[node.args[2]].is_zero()   ? first
-                    : nodes_[node.args[1]].is_zero() ? second
-                                                     : first & second;
-    } else if (node.is(Op::chain)) {
-      nonzero[id] = given(0) | given(1);
-    } else if (node.is(Op::add) || node.is(Op::sub)) {
-      nonzero[id] = given(0) & given(1);
-    } else if (node.is(Op::neg) || node.kind == Kind::cast) {
-      nonzero[id] = given(0);
-    }
-  }
-  return nonzero;
 }
 
 Guard Guards::bit(Condition condition) const {

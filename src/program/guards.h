@@ -9,6 +9,9 @@
 
 namespace lastbit {
 
+// Cheaper steps are arithmetic, which is not worth skipping.
+inline constexpr int kLeastFunctionCost = 12;
+
 // A bit per condition, so 0 always holds.
 using Guard = u64;
 
@@ -34,7 +37,6 @@ class Guards {
 
  private:
   Guard bit(Condition condition) const;
-  std::vector<Guard> nonzero_conditions() const;
 
   const std::vector<Node>& nodes_;
   std::vector<NodeId> masks_;  // mask k has bits 2k and 2k + 1

@@ -39,13 +39,15 @@ TEST(Guards, FollowBranchesAndTheirDerivatives) {
   const NodeId second = step(Op::erf, {shared});
   const NodeId mask = step(Op::less, {x, step.number(1)});
   const NodeId partial = step(Op::sin, {x});
-  const NodeId adjoint = step(Op::neg, {step(Op::where, {mask, step.number(0), x})});
   const NodeId value = step(Op::where, {mask, first, second});
-  const NodeId slope = step(Op::chain, {adjoint, partial});
-  const Program program{step.nodes, {{value}, {slope}}};
+  const NodeId slope = step(Op::where, {mask, step.number(0), step(Op::mul, {x, partial})});
+  const NodeId blended = step(Op::cos, {x});
+  const NodeId blend = step(Op::blend, {mask, blended, x});
+  const Program program{step.nodes, {{value}, {slope}, {blend}}};
 
   const Guards guards(program);
   EXPECT_EQ(guards.of(shared), 0U);
+  EXPECT_EQ(guards.of(blended), 0U);
   EXPECT_TRUE(guards.implies(guards.of(first), {mask, true}));
   EXPECT_TRUE(guards.implies(guards.of(second), {mask, false}));
   EXPECT_EQ(guards.of(partial), guards.of(second));
@@ -85,8 +87,8 @@ class Branches {
       case 2:
         return step(Op::where, {mask(depth), x, value(depth)});
       case 3:
+        return step(Op::blend, {mask(depth), x, value(depth)});
       case 4:
-        return step(Op::chain, {x, value(depth)});
       case 5:
         return step(std::array{Op::add, Op::sub, Op::mul}[below(3)], {x, value(depth)});
       case 6:

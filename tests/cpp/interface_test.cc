@@ -174,6 +174,12 @@ TEST(Gradients, GoThroughSlices) {
   EXPECT_THAT(listed(tangent), ElementsAre(5, 7));
 }
 
+TEST(Gradients, TakeTheNumberZeroForAMissingTangent) {
+  const std::vector<double> x = {0, 4};
+  const auto f = [](const lb::Expr& a, const lb::Expr& b) { return lb::sqrt(a) + b; };
+  EXPECT_THAT(listed(std::get<1>(lb::jvp(f, std::tie(x, x), std::tuple(0, 3)))), ElementsAre(3, 3));
+}
+
 TEST(Recordings, SurviveSerialisingAndRefuseDamage) {
   const std::vector<double> x = {1, 2, 3};
   lb::Recording recording({});

@@ -13,6 +13,8 @@ from lastbit.accuracy.spec import all_specs
 from support import FLOATS, assert_same
 
 SPECS = all_specs()
+# Their other derivatives reach every operation of slopes.toml.
+WITH_SLOPES = {"asinh", "erf_grad", "erfcx", "gelu", "hypot", "logaddexp", "logit", "pow", "rsqrt"}
 
 
 def results(name, arrays, dtypes=FLOATS):
@@ -26,6 +28,11 @@ def results(name, arrays, dtypes=FLOATS):
         yield f"{name} {dtype}", arrays.evaluate(function, spec, arguments)
         if dtype.itemsize > 2:
             yield f"{name}' {dtype}", arrays.evaluate(lb.derivative(function), spec, arguments)
+        if dtype.itemsize > 2 and name in WITH_SLOPES:
+            by_last = lb.derivative(function, -1)
+            for k in range(len(arguments)):
+                second = lb.derivative(by_last, k)
+                yield f"{name}'' {k} {dtype}", arrays.evaluate(second, spec, arguments)
 
 
 def all_results():

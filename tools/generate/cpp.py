@@ -38,7 +38,8 @@ def _rows(operations: list[Operation]) -> str:
         names = ", ".join(f'"{name}"' for name in op.arguments)
         return (
             f'  {{Op::{op.name}, "{op.name}", "{op.family}", Rule::{op.rule}, {len(op.arguments)}, '
-            f"{{{names}}}, {op.cost}, {str(op.internal).lower()}}},\n"
+            f"{{{names}}}, {op.cost}, {str(op.internal).lower()}, "
+            f"{str(op.domain == 'any').lower()}}},\n"
         )
 
     body = f"inline constexpr Operation kOperationRows[] = {{\n{''.join(map(row, operations))}}};\n"
@@ -85,6 +86,10 @@ def _functions(operations: list[Operation]) -> str:
     return _source(["lastbit/expr.h", "lastbit/tensor.h"], "lastbit", body)
 
 
+def _names(formula: str, name: str) -> bool:
+    return re.search(rf"\b{name}\b", formula) is not None
+
+
 def _partials(operations: list[Operation]) -> str:
     def cases(op: Operation) -> str:
         if len(op.partials) != len(op.arguments):
@@ -94,15 +99,25 @@ def _partials(operations: list[Operation]) -> str:
             used = "".join(
                 f"const Expr& {name} = arguments[{i}]; "
                 for i, name in enumerate(op.arguments)
-                if re.search(rf"\b{name}\b", formula)
+                if _names(formula, name)
             )
             text += f"      if (k == {k}) {{ {used}return Term({formula}); }}\n"
         return text + "      break;\n"
 
+    def factor_case(op: Operation) -> str:
+        places = [f"k == {k}" for k, rule in enumerate(op.partials) if _names(rule, "factor")]
+        if not places or "factor" in op.arguments:
+            return ""
+        return f"    case Op::{op.name}:\n      return {' || '.join(places)};\n"
+
     body = (
         "".join(_traced(op) for op in operations if op.internal)
+        + "\ninline bool takes_factor(Op op, int k) {\n  switch (op) {\n"
+        + "".join(map(factor_case, operations))
+        + "    default:\n      return false;\n  }\n}\n"
         + "\ninline std::optional<Term> partial_rule(Op op, int k, "
-        "std::span<const Expr> arguments, const Expr& result) {\n  switch (op) {\n"
+        "std::span<const Expr> arguments, const Expr& result, const Expr& factor) {\n"
+        "  switch (op) {\n"
         + "".join(cases(op) for op in operations if op.partials)
         + "    default:\n      break;\n  }\n  return std::nullopt;\n}\n"
     )

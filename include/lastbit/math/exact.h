@@ -121,10 +121,4 @@ LASTBIT_FN F nextafter(F x, F y) {
   return from_bits<F>(select((size > kInfinity) | (goal > kInfinity), nan, moved));
 }
 
-// The chain rule's product: 0 times anything is 0, so a branch not taken adds nothing.
-template <class F>
-LASTBIT_FN F chain(F x, F y) {
-  return select((x == 0) | (y == 0), F(0), x * y);
-}
-
 }  // namespace lastbit::math

@@ -80,4 +80,14 @@ LASTBIT_FN F where(Mask<F> condition, F x, F y) {
   return select(condition, x, y);
 }
 
+template <class F>
+LASTBIT_FN F blend(Mask<F> condition, F x, F y) {
+  return select(condition, x, y);
+}
+
+template <class F>
+LASTBIT_FN Mask<F> is_discarded(F value, F cotangent) {
+  return is_nan(value) & (cotangent == 0);
+}
+
 }  // namespace lastbit::math

@@ -48,7 +48,10 @@ LASTBIT_FN Jet<F, kOrder> zeta_sum(F m, F q) {
   const F step = 1 / max(q, 0x1p-200);
   const auto term = [step](F power, F k) {
     const F log_ratio = rounded(log1p_pair(k * step));
-    const F y = exp_normal(max(-power * log_ratio, -200));
+    const F exponent = max(-power * log_ratio, -200);
+    F y = exp_normal(exponent);
+    // In a derivative by both arguments, a huge s would magnify what the limit leaves.
+    if constexpr (kOrder > 0) y = select(exponent == -200, F(0), y);
     return S::of(y, -log_ratio * y, log_ratio * log_ratio * y);
   };
   S sum = S::constant(0);

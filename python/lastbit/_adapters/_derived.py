@@ -1,5 +1,6 @@
 """Derivatives of recorded steps, for libraries with their own gradients."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -70,15 +71,21 @@ def _derive(
 
     def steps(*arrays: Any) -> Any:
         given = dict(zip(known, arrays, strict=False))
-        inputs = [given[k] if k in given else unread(*kind) for k, kind in enumerate(types)]
+        inputs = [given[k] if k in given else unread(k, *kind) for k, kind in enumerate(types)]
         return sweep(recording.name, recording.replay, [*inputs, *arrays[len(known) :]])
 
     return record(recording.name, steps, [types[k] for k in known] + factors)
 
 
-def unread(dtype: Any, shape: Sequence[int]) -> Any:
-    """Ones, in place of an input that no slope depends on.
+def unread_value(place: int) -> float:
+    """Takes the place of an input that no slope depends on.
 
-    Zeros would make a result NaN at an infinite slope, which a zero cotangent then hides.
+    A zero cotangent hides a result that is NaN, so this must not make one at an infinite slope: it
+    is finite, not 0, and does not cancel against the value for another place.
     """
-    return _core.broadcast(_functions.astype(_core.broadcast(1.0, ()), dtype), shape)
+    return math.sqrt(place + 2)
+
+
+def unread(place: int, dtype: Any, shape: Sequence[int]) -> Any:
+    value = _core.broadcast(unread_value(place), ())
+    return _core.broadcast(_functions.astype(value, dtype), shape)

@@ -20,3 +20,8 @@ def from_arb(function: Callable[..., arb], *arguments: mpfr) -> mpfr:
             mantissa, exponent = map(int, y.mid().man_exp())
             return gmpy2.mul_2exp(mpfr(mantissa), min(max(exponent, -_HUGE), _HUGE))
     raise ArithmeticError(f"Arb has no value at {arguments}")
+
+
+def is_cut_off(y: mpfr) -> bool:
+    """Whether from_arb has limited y's exponent, so that y only stands for an overflow."""
+    return bool(gmpy2.is_regular(y) and 0 <= gmpy2.get_exp(y) - _HUGE < _HUGE // 16)

@@ -22,6 +22,7 @@ from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from torch.autograd import forward_ad
 
 from lastbit import _core
+from lastbit._adapters._derived import unread_value
 from lastbit.torch import _batches, _operator
 from lastbit.torch._steps import Jvp, Steps, Vjp
 
@@ -156,7 +157,8 @@ def _derive(
         return steps.run(inputs)
     for k, x in enumerate(inputs):
         if type(x) is tuple:  # as a tensor, its sizes can stay variable
-            inputs[k] = torch.ones((), dtype=x[0], device=factors[0].device).expand(x[1])
+            value = torch.full((), unread_value(k), dtype=x[0], device=factors[0].device)
+            inputs[k] = value.expand(x[1])
     return apply(steps, inputs)
 
 

@@ -114,7 +114,7 @@ class Pure(Derived):
 
 def _filled(inputs: Sequence[Any]) -> list[Any]:
     """A pair of a dtype and a shape stands for an input that autograd had no need to save."""
-    return [_derived.unread(*x) if type(x) is tuple else x for x in inputs]
+    return [_derived.unread(k, *x) if type(x) is tuple else x for k, x in enumerate(inputs)]
 
 
 @dataclass(frozen=True)

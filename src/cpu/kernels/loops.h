@@ -1,4 +1,4 @@
-// The two loops that make a Kernel of a function on lanes.
+// The loops that make a Kernel of a function on lanes.
 #pragma once
 
 #include <cstddef>
@@ -53,6 +53,36 @@ template <class Fn, class Out, class... In>
   [&]<std::size_t... k>(std::index_sequence<k...>) {
     groups(Reader<typename Held<In>::Stored>(in[k])...);
   }(std::index_sequence_for<In...>());
+}
+
+// A bool, and two values as unsigned words. GCC's own loop for 64-bit words takes five times as
+// long.
+template <class Fn, class Word>
+[[gnu::flatten]] void each_selected(char* out, const Stream* in, i64 count) {
+#ifdef LASTBIT_HIGHWAY
+  if constexpr (sizeof(Word) == 8) {
+    namespace hn = lanes::hn;
+    const hn::ScalableTag<Word> d;
+    constexpr int kLanes = lanes::kRegisterLanes<Word>;
+    Reader<u8> mask(in[0]);
+    Reader<Word> first(in[1]);
+    Reader<Word> second(in[2]);
+    auto* to = reinterpret_cast<Word*>(out);
+    for (Word* const end = to + count; to < end; to += kGroup) {
+      const u8* const bools = mask.take(kGroup);
+      const Word* const x = first.take(kGroup);
+      const Word* const y = second.take(kGroup);
+#pragma GCC unroll 8
+      for (int k = 0; k < kGroup; k += kLanes) {
+        const auto takes = hn::PromoteTo(d, hn::LoadU(hn::Rebind<u8, decltype(d)>(), bools + k));
+        const auto is_false = hn::Eq(takes, hn::Zero(d));
+        hn::StoreU(hn::IfThenElse(is_false, hn::LoadU(d, y + k), hn::LoadU(d, x + k)), d, to + k);
+      }
+    }
+    return;
+  }
+#endif
+  each_value<Fn, Word, bool, Word, Word>(out, in, count);
 }
 
 }  // namespace lastbit::cpu::LASTBIT_TARGET

@@ -35,7 +35,7 @@ constexpr Kernel kernel_of(std::index_sequence<k...> /*arguments*/) {
 
   if constexpr (kRule == Rule::select) {
     using Word = lanes::UnsignedOf<T>;
-    return each_value<Fn, Word, bool, Word, Word>;
+    return each_selected<Fn, Word>;
   } else if constexpr (kRule == Rule::logic     ? kIsBool
                        : kRule == Rule::compare ? kIsInteger || kIsFloat
                                                 : kRule == Rule::predicate && kIsFloat) {

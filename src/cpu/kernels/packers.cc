@@ -98,10 +98,18 @@ LASTBIT_FN void each_run(const Stream& bools, i64 count, Visit visit) {
   }
 }
 
+// A guard for a rare case picks nothing in most blocks.
+LASTBIT_FN bool picks_nothing(const Stream& bools, i64 count) {
+  Reader<u8> mask(bools);
+  while (count > 0 && picks_of(mask.take(kGroup)) == 0) count -= kGroup;
+  return count <= 0;
+}
+
 // The last group is filled up with copies, since stale values could take a rare path.
 template <class Word>
 [[gnu::flatten]] i64 pack(char* out, const Stream* in, i64 count) {
   constexpr int kLanes = Sieve<Word>::kLanes;
+  if (picks_nothing(in[0], count)) return 0;
   Reader<Word> values(in[1]);
   auto* const to = reinterpret_cast<Word*>(out);
   i64 packed = 0;
@@ -119,6 +127,10 @@ template <class Word>
   constexpr int kLanes = Sieve<Word>::kLanes;
   Reader<Word> values(in[1]);
   auto* to = reinterpret_cast<Word*>(out);
+  if (picks_nothing(in[0], count)) {
+    __builtin_memset(to, 0, (count + kGroup - 1) / kGroup * kGroup * sizeof(Word));
+    return;
+  }
   each_run<kLanes>(in[0], count, [&](u64 picks, int picked) {
     Sieve<Word>::unpack(picks, values.take(picked), to);
     to += kLanes;

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -50,6 +51,7 @@ def _jvp(arrays: Sequence[Any], tangents: Sequence[Any], *, steps: Steps) -> Any
     slopes = {}
     if used:
         pushed = _derive(_derived.jvp, steps, known, places, used)
+        pushed = replace(pushed, tangents_of=(steps, known, places, used))
         operands = [*(arrays[k] for k in known), *(tangents[k] for k in places)]
         slopes = dict(zip(used, bind(pushed, operands), strict=True))
     zeros = (ad.Zero(jax.typeof(y).to_tangent_aval()) for y in results)
@@ -63,7 +65,14 @@ def _transpose(cotangents: Sequence[Any], *arrays: Any, steps: Steps) -> list[An
     used, known = tuple(k for k in used if k in live), tuple(k for k in reads if k not in linear)
     if not used:
         return [None] * len(arrays)
-    pulled = _derive(_derived.vjp, steps, known, places, used)
+    if steps.tangents_of:
+        # From the function itself, since its values say which NaNs a zero cotangent hides.
+        values, inputs, sources, results = steps.tangents_of
+        known = tuple(range(len(inputs)))
+        by = tuple(sources[k - len(inputs)] for k in places)
+        pulled = _derive(_derived.vjp, values, inputs, by, tuple(results[k] for k in used))
+    else:
+        pulled = _derive(_derived.vjp, steps, known, places, used)
     operands = [*(arrays[k] for k in known), *(cotangents[k] for k in used)]
     gradients = dict(zip(places, bind(pulled, operands), strict=True))
     return [gradients.get(k) for k in range(len(arrays))]

@@ -9,6 +9,8 @@ import jax
 from lastbit import _core, _functions
 from lastbit._adapters import _derived
 
+Places = tuple[int, ...]
+
 
 @dataclass(frozen=True)
 class Steps:
@@ -18,6 +20,8 @@ class Steps:
     code: bytes
     results: tuple[tuple[str, tuple[int, ...], bool], ...]  # dtype, shape and whether it is weak
     unseeded: bool  # it may run once only, though its derivatives must repeat its draws
+    # Of steps that give tangents: those that give the values, and the arguments of `_derived.jvp`.
+    tangents_of: "tuple[Steps, Places, Places, Places] | None" = None
 
     @classmethod
     def of(cls, recording: _core.Recording, unseeded: bool = False) -> "Steps":
