@@ -65,15 +65,15 @@ LASTBIT_FN F bessel_i(F a) {
   return patch(a + 1 >= by_precision<F>(kExpNormal<F>, kBesselFar + 1), value * power, large, a);
 }
 
-// Worst error: float32 0.597 ULP at 0x1.ffcc34p+1 (sampled);
-// float64 0.582 ULP at 0x1.fedfea26911aap+2 (sampled).
+// Worst error: float32 0.678 ULP at 0x1.ff859p+1 (swept);
+// float64 0.620 ULP at -0x1.17ec9d7e9cf45p+3 (sampled).
 template <class F>
 LASTBIT_FN F i0(F x) {
   return bessel_i<kI0ePieces<Element<F>>, kI0eFar<Element<F>>, false>(abs(x));
 }
 
-// Worst error: float32 0.626 ULP at -0x1.e21a62p-2 (sampled);
-// float64 0.607 ULP at -0x1.54000048cef2dp-5 (sampled).
+// Worst error: float32 0.751 ULP at 0x1.f12622p-2 (swept);
+// float64 0.670 ULP at 0x1.f4ebcbcd2abecp-3 (sampled).
 template <class F>
 LASTBIT_FN F i1(F x) {
   return mul_sign(bessel_i<kI1ePieces<Element<F>>, kI1eFar<Element<F>>, true>(abs(x)), x);
@@ -91,8 +91,8 @@ LASTBIT_FN F i1_curvature(F x) {
 }
 
 // e^-|x| i0(x).
-// Worst error: float32 0.634 ULP at -0x1.000718p+0 (sampled);
-// float64 0.632 ULP at 0x1.80000006a61f6p-8 (sampled).
+// Worst error: float32 0.716 ULP at 0x1.85f7cep+1 (swept);
+// float64 0.666 ULP at -0x1.fa8caa3b8a47p-12 (sampled).
 template <class F>
 LASTBIT_FN F i0e(F x) {
   return bessel_i_scaled<kI0ePieces<Element<F>>, kI0eFar<Element<F>>, 0, false>(abs(x));
@@ -113,8 +113,8 @@ LASTBIT_FN F i0e_curvature(F x) {
 }
 
 // e^-|x| i1(x).
-// Worst error: float32 0.600 ULP at -0x1.ffffa4p-1 (sampled);
-// float64 0.574 ULP at 0x1.7b6fdea1835a8p-19 (sampled).
+// Worst error: float32 0.677 ULP at 0x1.fe1e2ep-13 (swept);
+// float64 0.630 ULP at 0x1.ee87337880643p-7 (sampled).
 template <class F>
 LASTBIT_FN F i1e(F x) {
   using T = Element<F>;
@@ -171,31 +171,31 @@ struct K1Forms {
   }
 };
 
-// Worst error: float32 0.574 ULP at 0x1.c5f0a6p+3 (sampled);
-// float64 0.564 ULP at 0x1.dc2ce298be8bp+1 (sampled).
+// Worst error: float32 0.652 ULP at 0x1.02854p+4 (swept);
+// float64 0.575 ULP at 0x1.010bd889ad9f9p+0 (sampled).
 template <class F>
 LASTBIT_FN F k0(F x) {
   return decaying<K0Forms<F>>(x);
 }
 
-// Worst error: float32 0.676 ULP at 0x1.f5c65ap-3 (sampled);
-// float64 0.610 ULP at 0x1.000000000b6e5p+0 (sampled).
+// Worst error: float32 0.773 ULP at 0x1.fd9f78p-3 (swept);
+// float64 0.726 ULP at 0x1.fe802bf74f5d4p-3 (sampled).
 template <class F>
 LASTBIT_FN F k1(F x) {
   return decaying<K1Forms<F>>(x);
 }
 
 // e^x k0(x).
-// Worst error: float32 0.545 ULP at 0x1.90b08ep-3 (sampled);
-// float64 0.561 ULP at 0x1.f4259617088bcp-3 (sampled).
+// Worst error: float32 0.592 ULP at 0x1.fdf65cp-3 (swept);
+// float64 0.562 ULP at 0x1.ffffffffff697p-3 (sampled).
 template <class F>
 LASTBIT_FN F k0e(F x) {
   return undecayed<K0Forms<F>>(x);
 }
 
 // e^x k1(x).
-// Worst error: float32 0.606 ULP at 0x1.ce0a62p-3 (sampled);
-// float64 0.618 ULP at 0x1.000000000000fp+0 (sampled).
+// Worst error: float32 0.671 ULP at 0x1.fe6be2p-3 (swept);
+// float64 0.623 ULP at 0x1.000000152e0edp+0 (sampled).
 template <class F>
 LASTBIT_FN F k1e(F x) {
   return undecayed<K1Forms<F>>(x);

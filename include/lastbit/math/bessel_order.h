@@ -171,47 +171,47 @@ LASTBIT_FN X bessel_value(const X& v, const X& x, float form) {
   return bessel_in_double<kSign, BesselTask<Element<X>, 0>>(v, x, filled(form), filled(0));
 }
 
-// Worst error: float32 0.501 ULP at 0x1.0cc7e8p+1, 0x1.bbe2cep+3 (sampled);
-// float64 2.480 ULP at 0x1.57811e4b5c457p+3, 0x1.25ea44823f573p-3 (sampled).
+// Worst error: float32 0.538 ULP at -0x1.943d16p+1, 0x1.9d1618p+0 (sampled);
+// float64 5.281 ULP at -0x1.f046a5b169924p+0, 0x1.8f67b222e2048p-1 (sampled).
 template <class X>
 LASTBIT_FN X iv(const X& v, const X& x) {
   return bessel_value<1>(v, x, kBesselPlain);
 }
 
 // e^-|x| iv(v, x).
-// Worst error: float32 0.514 ULP at 0x1.2174fp+1, 0x1.871b3cp+3 (sampled);
-// float64 2.965 ULP at 0x0p+0, 0x1p+0 (sampled).
+// Worst error: float32 0.543 ULP at 0x1.984512p-4, 0x1.851cb2p+3 (sampled);
+// float64 5.264 ULP at -0x1.f046a5b169924p+0, 0x1.8f67b222e2048p-1 (sampled).
 template <class X>
 LASTBIT_FN X ive(const X& v, const X& x) {
   return bessel_value<1>(v, x, kBesselScaled);
 }
 
 // Errors are in ULP of max(|result|, 1).
-// Worst error: float32 0.500 ULP at 0x1.04ec6p+12, 0x1.54039cp+17 (sampled);
-// float64 1.706 ULP at 0x1.23332c06f7d45p+1, 0x1.eee14f4471255p+1 (sampled).
+// Worst error: float32 0.513 ULP at -0x1.be055ap+0, 0x1.5d248ep+0 (sampled);
+// float64 3.858 ULP at -0x1.87f5d330fe671p+1, 0x1.cd99dc2e76872p+0 (sampled).
 template <class X>
 LASTBIT_FN X log_iv(const X& v, const X& x) {
   return bessel_value<1>(v, x, kBesselLog);
 }
 
-// Worst error: float32 0.513 ULP at 0x1.1feea8p-5, 0x1.5c768cp+1 (sampled);
-// float64 5.242 ULP at 0x1.c463edc89c0d6p-1, 0x1.3484c88da960ep+0 (sampled).
+// Worst error: float32 0.545 ULP at 0x1.000002p+1, 0x1.40bc92p+0 (sampled);
+// float64 4.562 ULP at 0x1.1c7e6da40b643p-1, 0x1.30c008cb8cc76p-1 (sampled).
 template <class X>
 LASTBIT_FN X kv(const X& v, const X& x) {
   return bessel_value<-1>(v, x, kBesselPlain);
 }
 
 // e^x kv(v, x).
-// Worst error: float32 0.534 ULP at 0x1.619c74p-5, 0x1.75905cp+0 (sampled);
-// float64 4.316 ULP at 0x1.c463edc89c0d6p-1, 0x1.3484c88da960ep+0 (sampled).
+// Worst error: float32 0.549 ULP at 0x1.fd7742p+0, 0x1.11719p+0 (sampled);
+// float64 4.515 ULP at 0x1.0352e5a416085p-1, 0x1.03e8ae16eddbdp-1 (sampled).
 template <class X>
 LASTBIT_FN X kve(const X& v, const X& x) {
   return bessel_value<-1>(v, x, kBesselScaled);
 }
 
 // Errors are in ULP of max(|result|, 1).
-// Worst error: float32 0.502 ULP at 0x1.9d8262p-3, 0x1.6579b2p+0 (sampled);
-// float64 3.391 ULP at 0x1.c463edc89c0d6p-1, 0x1.3484c88da960ep+0 (sampled).
+// Worst error: float32 0.524 ULP at 0x1.480b24p-5, 0x1.26aaaep+0 (sampled);
+// float64 2.617 ULP at 0x1.0df4b281f2c52p-1, 0x1.d0eea6331143bp-1 (sampled).
 template <class X>
 LASTBIT_FN X log_kv(const X& v, const X& x) {
   return bessel_value<-1>(v, x, kBesselLog);

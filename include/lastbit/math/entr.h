@@ -9,8 +9,8 @@ namespace lastbit::math {
 
 // -x log x, with 0 at 0 and -inf below. A tiny x is scaled up, so that x times the logarithm's low
 // word does not underflow.
-// Worst error: float32 0.621 ULP at 0x1.ca38p-134 (sampled);
-// float64 0.613 ULP at 0x0.002ed8032ef72p-1022 (sampled).
+// Worst error: float32 0.750 ULP at 0x1.1eb6p-133 (swept);
+// float64 0.739 ULP at 0x0.002f8810dbb39p-1022 (sampled).
 template <class F>
 LASTBIT_FN F entr(F x) {
   constexpr Element<F> kTiny = by_precision<F>(0x1p-100F, 0x1p-900);

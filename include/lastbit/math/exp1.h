@@ -27,8 +27,8 @@ struct Exp1Forms {
 };
 
 // The integral of e^-t / t from x to infinity.
-// Worst error: float32 0.617 ULP at 0x1.c15a1ep+3 (sampled);
-// float64 0.590 ULP at 0x1.4874acb5748b4p+4 (sampled).
+// Worst error: float32 0.698 ULP at 0x1.3e6edep+4 (swept);
+// float64 0.631 ULP at 0x1.000000b213c19p+0 (sampled).
 template <class F>
 LASTBIT_FN F exp1(F x) {
   return decaying<Exp1Forms<F>>(x);

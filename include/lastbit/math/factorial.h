@@ -58,8 +58,8 @@ LASTBIT_FN F gamma_times(F x, F factor) {
       [](F a, F b) { return gamma_times_anywhere(a, b); }, x, factor);
 }
 
-// Worst error: float32 0.562 ULP at 0x1.7ffc86p+1 (sampled);
-// float64 0.547 ULP at 0x1.7e162110bc9b1p+4 (sampled).
+// Worst error: float32 0.636 ULP at -0x1.df27fap+2 (swept);
+// float64 0.614 ULP at -0x1.4301226b0257ap+7 (sampled).
 template <class F>
 LASTBIT_FN F gamma(F x) {
   return gamma_times(x, F(1));

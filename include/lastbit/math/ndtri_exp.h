@@ -31,8 +31,8 @@ LASTBIT_FN F ndtri_exp_lower(F w) {
 }
 
 // The z with log_ndtr(z) = x. Errors are in ULP of max(|result|, 1).
-// Worst error: float32 0.566 ULP at -0x1.0e868ap+3 (sampled);
-// float64 0.568 ULP at -0x1.00031e0710834p+3 (sampled).
+// Worst error: float32 0.651 ULP at -0x1.c747fap-47 (swept);
+// float64 0.608 ULP at -0x1.40d9dfc2f9bbcp+1 (sampled).
 template <class F>
 LASTBIT_FN F ndtri_exp(F x) {
   const auto ends = [](F w) {

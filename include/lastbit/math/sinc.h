@@ -30,8 +30,8 @@ struct HalfTurns {
   F sign;
 };
 
-// Worst error: float32 0.527 ULP at -0x1.ba8c5ap+1 (sampled);
-// float64 0.525 ULP at 0x1.f5a60ae4712e1p+14 (sampled).
+// Worst error: float32 0.576 ULP at 0x1.4e03bcp+6 (swept);
+// float64 0.556 ULP at -0x1.82ffeb2dbae98p+0 (sampled).
 template <class F>
 LASTBIT_FN F sinc(F x) {
   const F a = max(F(0x1p-40F), abs(x));  // below that the result is 1

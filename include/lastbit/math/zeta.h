@@ -173,8 +173,8 @@ LASTBIT_FN F zeta_by_q(F s, F q, F j) {
                     j);
 }
 
-// Worst error: float32 0.516 ULP at 0x1.11f526p+3, 0x1.ba5d86p+1 (sampled);
-// float64 3.310 ULP at 0x1.cp+2, -0x1.610cc56ce6316p+2 (sampled).
+// Worst error: float32 0.546 ULP at 0x1.f43faep+4, 0x1.b9a61ep+2 (sampled);
+// float64 4.429 ULP at 0x1.cp+2, -0x1.61a41a37459ap+2 (sampled).
 template <class F>
 LASTBIT_FN F zeta(F s, F q) {
   return zeta_by_q(s, q, F(0));
@@ -232,8 +232,8 @@ LASTBIT_FN F polygamma_anywhere(F n, F x) {
 }
 
 // Derivative n of digamma.
-// Worst error: float32 0.561 ULP at 0x1.c2p+7, 0x1.d13a26p+5 (sampled);
-// float64 4.193 ULP at 0x1.38p+6, 0x1.4ac61bb9f86aap+1 (sampled).
+// Worst error: float32 0.724 ULP at 0x1p+0, 0x1.083a6ap-3 (sampled);
+// float64 4.608 ULP at 0x1.8p+1, -0x1.ee080e77caec9p+2 (sampled).
 template <class F>
 LASTBIT_FN F polygamma(F n, F x) {
   const auto higher = [](auto result, auto m, auto a) {
