@@ -44,6 +44,7 @@ def test_first_and_second_derivatives(name, dtype):
         ("div", (1e-45, 1e-3)),
         ("erfcx", (7013.2,)),
         ("logaddexp", (0.1, 80.3)),
+        ("sinc", (0.5873488187789917,)),
         ("ndtri_exp", (-1.795e-20,)),
     ],
 )

@@ -59,13 +59,16 @@ LASTBIT_FN F sinc_slope(F x) {
   return mul_sign(select(a < 0.5, near, sinc_slope_far(a, sinc(a))), x);
 }
 
-// -pi^2 sinc(x) - 2 sinc'(x) / x.
+// -pi^2 sinc(x) - 2 sinc'(x) / x. That cancels below 1, where a polynomial has the zero as a
+// factor.
 template <class F>
 LASTBIT_FN F sinc_curvature(F x) {
+  using T = Element<F>;
   const F a = abs(x);
   const F value = sinc(a);
-  const F far = fnma(value, kSincPiSquared<Element<F>>, -2 * sinc_slope_far(a, value) / a);
-  return select(a < 0.5, polynomial<kSincCurvature<Element<F>>>(a * a), far);
+  const F far = fnma(value, kSincPiSquared<T>, -2 * sinc_slope_far(a, value) / a);
+  const F offset = fms(a, a, kAt<kSincInflection<T>, 0>) - kAt<kSincInflection<T>, 1>;
+  return select(a < 1, offset * polynomial<kSincCurvature<T>>(a * a), far);
 }
 
 }  // namespace lastbit::math

@@ -25,10 +25,16 @@ template <class T> inline constexpr auto kSincSlope = nullptr;
 template <> inline constexpr Constants<float, 5> kSincSlope<float>{
   {-0x1.a51a66p1F, 0x1.9f9ca8p1F, -0x1.24fc8cp0F, 0x1.abcc0cp-3F, -0x1.6cc17p-6F}};
 
+template <class T> inline constexpr auto kSincInflection = nullptr;
+// z at sinc's first inflection.
+template <> inline constexpr Constants<float, 2> kSincInflection<float>{
+  {0x1.c18e96p-2F, 0x1.2f9c54p-28F}};
+
 template <class T> inline constexpr auto kSincCurvature = nullptr;
-// sinc''(r). Fitted to 2^-25.5.
-template <> inline constexpr Constants<float, 5> kSincCurvature<float>{
-  {-0x1.a51a66p1F, 0x1.37b576p3F, -0x1.6e3a18p2F, 0x1.7623e4p0F, -0x1.971c56p-3F}};
+// sinc''(r) / (z - kSincInflection), for |r| <= 1. Fitted to 2^-26.3.
+template <> inline constexpr Constants<float, 7> kSincCurvature<float>{
+  {0x1.df980cp2F, -0x1.479a4ep2F, 0x1.6011bp0F, -0x1.9f6b1ap-3F, 0x1.397924p-6F, -0x1.5631b4p-10F,
+   0x1.365eaap-14F}};
 
 // pi.
 template <> inline constexpr double kSincPi<double> = 0x1.921fb54442d18p1;
@@ -48,10 +54,14 @@ template <> inline constexpr Constants<double, 9> kSincSlope<double>{
    -0x1.8061c515bcf85p-6, 0x1.d2ea8c9099961p-10, -0x1.9998cfe1dfe64p-14, 0x1.0eb74448f1fb4p-18,
    -0x1.eb79290ff7316p-24}};
 
-// sinc''(r). Fitted to 2^-55.6.
-template <> inline constexpr Constants<double, 9> kSincCurvature<double>{
-  {-0x1.a51a6625307d3p1, 0x1.37b587020d34bp3, -0x1.6e3e562aecadfp2, 0x1.76db05153b2d8p0,
-   -0x1.b06dfdee0c1bdp-3, 0x1.410150365f08bp-6, -0x1.4cd11f88a1895p-10, 0x1.fd3a524ab43fbp-15,
-   -0x1.20f76da745fe8p-19}};
+// z at sinc's first inflection.
+template <> inline constexpr Constants<double, 2> kSincInflection<double>{
+  {0x1.c18e964be714ep-2, -0x1.9e04fd65fbfa3p-56}};
+
+// sinc''(r) / (z - kSincInflection), for |r| <= 1. Fitted to 2^-56.9.
+template <> inline constexpr Constants<double, 11> kSincCurvature<double>{
+  {0x1.df980b9f710bcp2, -0x1.479a443ae24f6p2, 0x1.60108ce695441p0, -0x1.9f4df19f48d67p-3,
+   0x1.380fcf8b85e72p-6, -0x1.45f0c2b4197e7p-10, 0x1.f5795c047982cp-15, -0x1.283579e0bfaf1p-19,
+   0x1.15577620be0b1p-24, -0x1.a70d7c627997p-30, 0x1.057b915e924a9p-35}};
 
 }  // namespace lastbit::math
