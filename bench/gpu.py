@@ -47,11 +47,12 @@ def functions(dtype: torch.dtype) -> Iterator[Row]:
         "sigmoid": (-8, 8),
         "sin": (-10, 10),
         "erf": (-3, 3),
+        "erfc": (-4, 9),
         "erfinv": (-0.99, 0.99),
         "lgamma": (0.1, 30),
         "digamma": (0.1, 30),
         "ndtri": (0.001, 0.99),
-        "log_ndtr": (-10, 5),
+        "log_ndtr": (-20, 5),
     }
     for name, (low, high) in ranges.items():
         x = uniform(dtype, SIZE, low=low, high=high)

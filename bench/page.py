@@ -22,7 +22,11 @@ METHOD = f"""\
 - Calls use one thread and `out=` unless the case says otherwise. A peer that has no `out=`
   allocates. One that lacks a function gets its shortest formula, and PyTorch may go through
   float32 for 16 bits.
-- Arguments are uniform over each function's typical range. Past the cache means over 4 MiB an
+- Arguments are uniform over each function's typical range. For functions of one argument, the
+  `tails` suite takes the whole usual range and `magnitudes` one binade at a time, subnormal ones
+  too; a random case draws its range or its binade. A binade meets its target if it is ahead of
+  the peer, or takes at most five times the typical range's time.
+- Past the cache means over 4 MiB an
   array; the `large` suite uses 32 MiB, and 64 MiB for exact functions. From 2²⁰ elements, peers
   over twice the best in cache sit out.
 - Under {SMALL:,} elements the peer is the caller's own library, where it has the function.

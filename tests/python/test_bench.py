@@ -13,8 +13,8 @@ from lastbit.bench.candidates import candidates, operands
 from lastbit.bench.case import Case, rows_of
 from lastbit.bench.command import bench
 from lastbit.bench.functions import all_functions
-from lastbit.bench.results import OURS, Result, Run
-from lastbit.bench.suites import draw
+from lastbit.bench.results import OURS, USUAL, Result, Run
+from lastbit.bench.suites import draw, magnitudes
 
 pytestmark = pytest.mark.usefixtures("set_threads")
 
@@ -71,7 +71,9 @@ def test_a_call_in_place_starts_from_the_same_values():
 @pytest.mark.parametrize(
     ("case", "expected"),
     [
-        (Case("erf", "float32", 1 << 14), [rows.SPECIAL, rows.UNARY]),
+        (Case("erf", "float32", 1 << 14), [rows.SPECIAL]),
+        (Case("exp", "float32", 1 << 14), [rows.UNARY]),
+        (Case("exp", "float32", 1 << 14, distribution="magnitude", span=(1, 2)), [rows.MAGNITUDE]),
         (Case("erf", "float32", 1 << 14, avx2=True), [rows.AVX2]),
         (Case("erf", "bfloat16", 1 << 14), [rows.HALVES]),
         (Case("erf", "float32", 1 << 24), [rows.PAST_CACHE]),
@@ -87,6 +89,29 @@ def test_targets(case, expected):
 
 def test_a_draw_follows_from_its_seed():
     assert draw(50, 1, [], []) == draw(50, 1, [], []) != draw(50, 2, [], [])
+
+
+def test_a_draw_reaches_the_tails_and_the_ends_of_the_exponents():
+    cases = [case for case in draw(600, 1, ["erfc"], ["float32"], ["numpy"]) if case.span]
+    ranges = [case.span for case in cases if case.distribution == "range"]
+    assert min(low for low, _ in ranges) < -5
+    assert max(low for low, _ in ranges) > 6
+    sizes = [abs(case.span[0]) for case in cases if case.distribution == "magnitude"]
+    assert min(sizes) < 1e-20
+    assert max(sizes) > 1e20
+
+
+def test_magnitudes_are_one_binade_inside_the_domain():
+    cases = list(magnitudes(["logit"]))
+    for case in cases:
+        (x,), _ = operands(case)
+        assert 0 < case.span[0] <= x.min() < x.max() <= 2 * case.span[0] <= 1
+    assert any(case.span[1] < np.finfo(case.dtype).smallest_normal for case in cases)
+
+
+@pytest.mark.parametrize(("peer", "ratio"), [(1, 0.5), (20, 2)])
+def test_a_magnitude_has_the_easier_of_its_two_targets(peer, ratio):
+    assert Result("sin", "float32", 8, "", [], 1, {OURS: 10, "A": peer, USUAL: 5}).ratio == ratio
 
 
 @pytest.mark.parametrize("interface", ["cupy", "torch-cuda"])

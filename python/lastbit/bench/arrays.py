@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 import ml_dtypes
@@ -28,7 +28,7 @@ def aligned(shape: Sequence[int], dtype: Any) -> Array:
     return array
 
 
-@cache
+@lru_cache(64)
 def _period(boxes: tuple[Interval, ...], distribution: str, dtype: str, place: int) -> Array:
     rng = np.random.default_rng(place)
     low, high = np.array(boxes, float)[np.random.default_rng(0).integers(len(boxes), size=PERIOD)].T

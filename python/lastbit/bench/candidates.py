@@ -32,6 +32,7 @@ def operands(case: Case) -> tuple[list[Array], Array | None]:
     function = all_functions()[case.function]
     is_cast = function.family == "memory"
     boxes = (case.distribution == "tails" and function.regions) or [function.typical]
+    boxes = [[case.span]] if case.span else boxes
     last = len(function.typical) - 1
     dtypes = [case.dtype] * last + [case.dtype if is_cast else case.other or case.dtype]
     sources = [
@@ -102,6 +103,8 @@ def _peers(case: Case, function: Function) -> Iterator[tuple[str, str, Callable[
     for library in filter(is_installed, function.peers):
         if case.interface in ("autograd", "torch-cuda") and library != "torch":
             continue
+        if (function.name, library) == ("trigamma", "scipy") and case.span and case.span[0] < -1024:
+            continue  # it takes |x| steps an element, and so up to days a call
         try:
             calls = {LIBRARIES[library]: function.peer(library)}
         except AttributeError:  # an older release

@@ -4,6 +4,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from lastbit.accuracy.spec import Interval
+
 from .functions import all_functions
 from .gpu import LIBRARY_OF
 
@@ -26,6 +28,7 @@ class Case:
     scalars: bool = False  # the arguments before the last are Python numbers
     avx2: bool = False  # both sides are held to it
     scaling: bool = False  # the rival is lastbit on one thread
+    span: Interval | None = None  # of the only argument, for a "range" or a "magnitude"
 
     @property
     def on_gpu(self) -> bool:
@@ -39,6 +42,7 @@ class Case:
             "scalars": "scalar parameters",
             "avx2": "AVX2",
             "scaling": "",
+            "span": "{:.3g} to {:.3g}".format(*self.span) if self.span else "",
         }
         changed = (f.name for f in fields(self)[3:] if getattr(self, f.name) != f.default)
         return ", ".join(filter(None, (words.get(name, getattr(self, name)) for name in changed)))
@@ -55,8 +59,9 @@ class Row:
 
 SPECIAL = Row("Special functions, float32 and float64", 2, 6)
 DISTRIBUTION = Row("Distribution functions", 5, 12)
-UNARY = Row("One-argument transcendentals, float32 and float64", 0.8, 2)
-HALVES = Row("One-argument transcendentals, 16-bit", 1, 4)
+UNARY = Row("Elementary and logistic functions, float32 and float64", 1, 1.6)
+HALVES = Row("One-argument transcendentals, 16-bit", 1, 8)
+MAGNITUDE = Row("Inputs of one magnitude, beside the peer or 5 times the usual time", 1)
 AVX2 = Row("Special functions, both sides on AVX2", 1, 3)
 NEXTAFTER = Row("nextafter", 2)
 FOURFOLD = Row("bernoulli, normal_like, mvlgamma", 4)
@@ -72,7 +77,7 @@ THREADS = Row("Two threads beside one, otherwise", 1)
 GPU = Row("On a GPU, beside the caller's library", 0.95)
 
 ROWS = [SPECIAL, DISTRIBUTION, UNARY, HALVES, AVX2, NEXTAFTER, FOURFOLD, OTHER, LAYOUT, EXACT]
-ROWS += [PAST_CACHE, EIGHT, SHORT, FUSED, SCALING, THREADS, GPU]
+ROWS += [PAST_CACHE, EIGHT, SHORT, FUSED, SCALING, THREADS, GPU, MAGNITUDE]
 
 
 def rows_of(case: Case) -> list[Row]:
@@ -80,6 +85,8 @@ def rows_of(case: Case) -> list[Row]:
     nbytes = case.size * np.dtype(case.dtype).itemsize
     if case.on_gpu:
         return [GPU]
+    if case.distribution == "magnitude":
+        return [MAGNITUDE]
     if case.scaling:
         return [SCALING if family == "special" and nbytes >= 1 << 20 else THREADS]
     if case.size < SMALL:
@@ -102,9 +109,8 @@ def rows_of(case: Case) -> list[Row]:
 def _transcendental_rows(case: Case) -> list[Row]:
     function = all_functions()[case.function]
     is_special = function.family == "special"
-    is_unary = function.family in ("special", "elementary") and len(function.typical) == 1
     if case.dtype.endswith("16"):
-        return [HALVES] * is_unary
+        return [HALVES] * function.is_unary
     if case.avx2:
         return [AVX2] * is_special
-    return [SPECIAL] * is_special + [UNARY] * is_unary
+    return [SPECIAL] if is_special else [UNARY] * function.is_unary

@@ -33,6 +33,16 @@ class Function:
     numbers: tuple[float, ...] = ()  # the arguments after the arrays
     takes_out: bool = True
 
+    @property
+    def is_unary(self) -> bool:
+        """Whether it is a transcendental function of one argument."""
+        return self.family in ("special", "elementary") and len(self.typical) == 1
+
+    @property
+    def usual(self) -> Interval:
+        """The whole usual range of its first argument, with the tails."""
+        return _USUAL.get(self.name, self.typical[0])
+
     def ours(self) -> Callable[..., Any]:
         function: Callable[..., Any] = getattr(lb, self.name)
         return function
@@ -126,6 +136,22 @@ _DISTRIBUTION_FAMILIES = {"bessel", "bessel_order", "entr", "exp1", "factorial",
 _DISTRIBUTION_FAMILIES |= {"incomplete_beta", "incomplete_gamma", "log_beta", "sinc", "zeta"}
 
 
+# Where these are wider than the range in which a function's accuracy is sampled most.
+_TYPICAL: dict[str, Interval] = {"erfc": (-4, 9), "ndtr": (-8, 8), "log_ndtr": (-20, 6)}
+_USUAL: dict[str, Interval] = {
+    **dict.fromkeys(["exp", "exp2", "expm1", "sinh", "cosh"], (-80, 80)),
+    **dict.fromkeys(["sigmoid", "log_sigmoid", "softplus", "silu", "tanh"], (-50, 50)),
+    **dict.fromkeys(["sin", "cos", "tan", "atan", "asinh"], (-1000, 1000)),
+    **dict.fromkeys(["ndtr", "gelu"], (-13, 13)),
+    **dict.fromkeys(["lgamma", "digamma", "trigamma"], (0, 10_000)),
+    "erf": (-6, 6),
+    "erfc": (-6, 9),
+    "erfcx": (-9, 30),
+    "log_ndtr": (-40, 10),
+    "log1mexp": (-50, 0),
+}
+
+
 def _transcendental() -> list[Function]:
     special = {spec.name for family in (erf, erfinv, normal, gamma) for spec in family.SPECS}
     functions = []
@@ -133,6 +159,7 @@ def _transcendental() -> list[Function]:
         whole = [k for k in spec.whole if k > 0]  # a first argument is always an array
         arrays = [box for k, box in enumerate(spec.typical) if k not in whole]
         numbers = tuple(int(spec.typical[k][0]) for k in whole)
+        arrays = [_TYPICAL[name]] if name in _TYPICAL else arrays
         family = "elementary" if len(spec.typical) == 1 else "other"
         peers = {**spec.peers, **_BETTER.get(name, {})}
         regions = () if spec.whole else spec.regions

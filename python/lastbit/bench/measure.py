@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -14,9 +14,9 @@ import numpy as np
 from numpy._core._multiarray_umath import __cpu_dispatch__
 
 from .candidates import candidates
-from .case import Case, rows_of
-from .results import OURS, Result
-from .timing import race
+from .case import MAGNITUDE, Case, rows_of
+from .results import CLIFF, OURS, USUAL, Result
+from .timing import Candidate, race
 
 PROBE = 1 << 14  # elements
 SCREENED = 1 << 20  # from this size on, only peers that have a chance run
@@ -40,6 +40,10 @@ def _contenders(case: Case) -> set[str]:
     }
 
 
+def _race(field: Mapping[str, Candidate], budget: float) -> dict[str, float]:
+    return {k: time * (CLIFF if k == USUAL else 1) for k, time in race(field, budget).items()}
+
+
 def measure(case: Case, budget: float) -> Result | None:
     """None if no installed peer can run the case. One under its target gets a second race."""
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
@@ -48,13 +52,15 @@ def measure(case: Case, budget: float) -> Result | None:
         field = candidates(case, _contenders(case) if is_screened else None)
         if len(field) == 1:
             return None
-        rows, seconds = rows_of(case), race(field, budget)
+        if MAGNITUDE in rows_of(case):
+            field[USUAL] = candidates(replace(case, distribution="typical", span=None), ())[OURS]
+        rows, seconds = rows_of(case), _race(field, budget)
         names, target = [row.name for row in rows], max(row.least for row in rows)
         result = Result(
             case.function, case.dtype, case.size, case.details(), names, target, seconds
         )
         if result.ratio < target and seconds[OURS] < budget:
-            again = race({name: field[name] for name in (OURS, result.rival)}, budget)
+            again = _race({name: field[name] for name in (OURS, result.rival)}, budget)
             seconds |= {name: min(time, seconds[name]) for name, time in again.items()}
         return result
 

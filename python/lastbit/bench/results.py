@@ -15,6 +15,8 @@ import lastbit as lb
 
 OURS = "lastbit"
 COPY = "copy"  # of the same bytes, on a GPU: a yardstick and no rival
+CLIFF = 5  # inputs of any one magnitude may take this many times as long as typical ones
+USUAL = f"{CLIFF}× lastbit's usual"  # that allowance, which counts where the peers are faster
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,12 @@ class Result:
 
     @property
     def rivals(self) -> dict[str, float]:
-        return {name: time for name, time in self.seconds.items() if name not in (OURS, COPY)}
+        return {k: time for k, time in self.seconds.items() if k not in (OURS, COPY, USUAL)}
 
     @property
     def rival(self) -> str:
-        return min(self.rivals, key=self.seconds.__getitem__)
+        fastest = min(self.rivals, key=self.seconds.__getitem__)
+        return USUAL if self.seconds.get(USUAL, 0) > self.seconds[fastest] else fastest
 
     @property
     def ratio(self) -> float:

@@ -10,10 +10,10 @@ import numpy as np
 
 import lastbit as lb
 
-from . import gpu
+from . import gpu, spans
 from .arrays import DISTRIBUTIONS, FLOATS, LAYOUTS
-from .case import FAR, Case
-from .functions import all_functions, is_installed
+from .case import FAR, SMALL, Case
+from .functions import Function, all_functions, is_installed
 from .variates import VARIATES
 
 IN_CACHE = 1 << 14
@@ -49,6 +49,23 @@ def short(names: Names) -> Iterator[Case]:
 
 def functions(names: Names) -> Iterator[Case]:
     return _in_cache(_among(names, "special", "elementary", "other"))
+
+
+def _unary(names: Names) -> list[Function]:
+    return [all_functions()[n] for n in names or all_functions() if all_functions()[n].is_unary]
+
+
+def tails(names: Names) -> Iterator[Case]:
+    for function, dtype in product(_unary(names), WIDE):
+        yield Case(function.name, dtype, IN_CACHE, distribution="range", span=function.usual)
+
+
+def magnitudes(names: Names) -> Iterator[Case]:
+    for function, dtype in product(_unary(names), WIDE):
+        every = spans.exponents(dtype)
+        for exponent in sorted({every[8], *every[:: len(every) // 8][1:], 3, 4, 6, 9, 21}):
+            for span in spans.binades(function, exponent):
+                yield Case(function.name, dtype, IN_CACHE, distribution="magnitude", span=span)
 
 
 def exact(names: Names) -> Iterator[Case]:
@@ -115,6 +132,8 @@ def threads(names: Names) -> Iterator[Case]:
 SUITES: dict[str, Callable[[Names], Iterator[Case]]] = {
     "short": short,
     "functions": functions,
+    "tails": tails,
+    "magnitudes": magnitudes,
     "exact": exact,
     "casts": casts,
     "distributions": distributions,
@@ -164,4 +183,14 @@ def _drawn(rng: random.Random, names: Names, dtypes: Names, interfaces: Names) -
     if interface in ("autograd", "jax") or not function.takes_out:
         output = "fresh"
     distribution = "typical" if is_random else distribution
-    return Case(function.name, dtype, size, layout, "", distribution, output, threads, interface)
+    case = Case(function.name, dtype, size, layout, "", distribution, output, threads, interface)
+    return _with_drawn_span(rng, case) if function.is_unary and distribution == "typical" else case
+
+
+def _with_drawn_span(rng: random.Random, case: Case) -> Case:
+    """A magnitude's target would excuse a small call's fixed cost, so those get a range."""
+    function = all_functions()[case.function]
+    if case.size >= SMALL and rng.random() < 1 / 3:
+        span = spans.drawn_binade(rng, function, case.dtype)
+        return replace(case, distribution="magnitude", span=span)
+    return replace(case, distribution="range", span=spans.drawn_range(rng, function))
