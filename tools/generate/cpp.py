@@ -130,6 +130,7 @@ def _kernels(family: str, operations: list[Operation]) -> str:
     body += "".join(
         f"struct {op.name}_function {{\n"
         f"  static constexpr bool kOnBits = {str(op.on_bits).lower()};\n"
+        f"  static constexpr auto kAtSubnormals = AtSubnormals::{op.at_subnormals};\n"
         f"  static constexpr bool kBatched = {str(op.batched).lower()};\n"
         f"  static constexpr bool kStaged = {str(op.staged).lower()};\n  template <class... A>\n"
         f"  LASTBIT_FN static auto apply({'const A&' if op.batched else 'A'}... a) "

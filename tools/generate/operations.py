@@ -25,6 +25,7 @@ class Operation:
     staged: bool = False
     batched: bool = False
     on_bits: bool = False
+    at_subnormals: str = "other"
 
     @property
     def has_in_place_form(self) -> bool:

@@ -39,14 +39,17 @@ template <const auto& kData>
 using ElementOf = typename TypeOf<kData>::Element;
 
 // The same table stored by column: a column is then a few registers, or a warp's cache line.
-template <class Rows>
+// A column that is shorter than kHeight repeats.
+template <class Rows, int kHeight = Rows::kRows>
 struct alignas(128) Columns {
   LASTBIT_FN constexpr explicit Columns(const Rows& rows) {
-    for (int row = 0; row < Rows::kRows; ++row) {
-      for (int k = 0; k < Rows::kColumns; ++k) at[k * Rows::kRows + row] = rows.at[row][k];
+    for (int row = 0; row < kHeight; ++row) {
+      for (int k = 0; k < Rows::kColumns; ++k) {
+        at[k * kHeight + row] = rows.at[row % Rows::kRows][k];
+      }
     }
   }
-  typename Rows::Element at[Rows::kColumns * Rows::kRows]{};
+  typename Rows::Element at[Rows::kColumns * kHeight]{};
 };
 
 }  // namespace lastbit::lanes

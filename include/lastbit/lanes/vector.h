@@ -217,6 +217,22 @@ LASTBIT_FN Vector<U, kCount> convert(Vector<T, kCount> a) {
   return b;
 }
 
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+// The test of math/log_core.h in one instruction: every class but the positive normal numbers.
+template <class T, int kCount>
+LASTBIT_FN auto outside_positive_normal(Vector<T, kCount> x) {
+  using Mask = typename Vector<T, kCount>::Mask;
+  const auto classify = [](auto p) -> typename Mask::Register {
+    if constexpr (sizeof(T) == 4) {
+      return {_mm512_fpclass_ps_mask(p.raw, 0xff)};
+    } else {
+      return {_mm512_fpclass_pd_mask(p.raw, 0xff)};
+    }
+  };
+  return each<Mask>(classify, x);
+}
+#endif
+
 template <class Fn, class... V>
 [[gnu::noinline, gnu::flatten]] auto call_apart(Fn fn, const V&... args) {
   return fn(args...);

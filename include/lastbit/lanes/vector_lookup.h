@@ -15,9 +15,13 @@ struct PermutedRow {
   using T = ElementOf<kTable>;
   using D = hn::ScalableTag<T>;
   using Index = Vector<UnsignedOf<T>, kCount>;
+  static constexpr bool kPermuted = true;
   static constexpr int kRows = TypeOf<kTable>::kRows;
   static constexpr int kWidth = kRegisterLanes<T>;
-  static constexpr Columns<TypeOf<kTable>> kByColumn{kTable};
+  static constexpr int kHeight = std::max(kRows, kWidth);
+  static constexpr Columns<TypeOf<kTable>, kHeight> kByColumn{kTable};
+  // AVX-512's permutes ignore an index's high bits.
+  static constexpr bool kWraps = HWY_MAX_BYTES == 64;
 
   // A row in memory, between two stages.
   using Element = UnsignedOf<T>;
@@ -25,7 +29,7 @@ struct PermutedRow {
   LASTBIT_FN static PermutedRow load(const Element* from) { return {Index::load(from)}; }
 
   LASTBIT_FN Vector<T, kCount> operator[](int column) const {
-    const T* values = kByColumn.at + column * kRows;
+    const T* values = kByColumn.at + column * kHeight;
     return each<Vector<T, kCount>>([values](auto i) { return pick(values, i); }, index);
   }
 
@@ -41,18 +45,25 @@ struct PermutedRow {
       return hn::BitCast(d,
                          hn::TableLookupBytes(hn::BitCast(du, hn::LoadDup128(d, values)), bytes));
     } else if constexpr (kRows <= kWidth) {
-      const hn::CappedTag<T, kRows> column;
-      return hn::TableLookupLanes(hn::ResizeBitCast(d, hn::LoadU(column, values)),
-                                  hn::IndicesFromVec(d, i));
+      return hn::TableLookupLanes(hn::Load(d, values), indices(i));
     } else {
       const hn::RebindToUnsigned<D> du;
-      const auto low = hn::IndicesFromVec(d, hn::And(i, hn::Set(du, 2 * kWidth - 1)));
+      const auto low = indices(i);
       const auto of_two = [&](const T* first) {
         return hn::TwoTablesLookupLanes(d, hn::Load(d, first), hn::Load(d, first + kWidth), low);
       };
       if constexpr (kRows == 2 * kWidth) return of_two(values);
       const auto upper = hn::RebindMask(d, hn::TestBit(i, hn::Set(du, 2 * kWidth)));
       return hn::IfThenElse(upper, of_two(values + 2 * kWidth), of_two(values));
+    }
+  }
+
+  template <class I>
+  LASTBIT_FN static auto indices(I i) {
+    if constexpr (kWraps) {
+      return decltype(hn::IndicesFromVec(D(), i)){i.raw};
+    } else {
+      return hn::IndicesFromVec(D(), i);
     }
   }
 
@@ -150,9 +161,11 @@ LASTBIT_FN auto lookup(Vector<I, kCount> index) {
   constexpr int kRows = TypeOf<kTable>::kRows;
   // Only AVX-512 permutes two registers at once.
   constexpr int kMostPermuted = kRegisterLanes<T> * (HWY_MAX_BYTES == 64 ? 4 : 1);
-  const auto wrapped = as<UnsignedOf<T>>(index) & (kRows - 1);
+  const auto word = as<UnsignedOf<T>>(index);
+  const auto wrapped = word & (kRows - 1);
   if constexpr (kRows <= kMostPermuted) {
-    return PermutedRow<kTable, kCount>{wrapped};
+    using Row = PermutedRow<kTable, kCount>;
+    return Row{Row::kWraps ? word : wrapped};
   } else {
     return TransposedRow<kTable, kCount>::at(wrapped);
   }

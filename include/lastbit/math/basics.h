@@ -55,6 +55,12 @@ LASTBIT_FN F mul_sign(F x, F sign) {
   return from_bits<F>(bits(x) ^ (bits(sign) & Format<F>::kSignBit));
 }
 
+// x held to [low, high]; NaN stays.
+template <class F>
+LASTBIT_FN F clamped(F x, Element<F> low, Element<F> high) {
+  return max(F(low), min(F(high), x));
+}
+
 // a / b, where b and the quotient are well inside the normal range and |a| is over 2^-100, or b is
 // 2. Elsewhere the result depends on the device, and must not be used. Lanes may overload it.
 template <class F>
@@ -83,6 +89,14 @@ template <class F, class Fn, class... Args>
 LASTBIT_FN F patch(Mask<F> rare, F y, Fn fn, Args... args) {
   if (__builtin_expect(any(rare), 0)) y = select(rare, outlined(fn, args...), y);
   return y;
+}
+
+// common(x), or anywhere(x) out of line if some lane is `rare`. The two must give the same bits in
+// the other lanes. Unlike `patch`, this keeps rare inputs out of the common path's arithmetic.
+template <class F, class Common, class Anywhere>
+LASTBIT_FN F unless_rare(Mask<F> rare, Common common, Anywhere anywhere, F x) {
+  if (__builtin_expect(any(rare), 0)) return outlined(anywhere, x);
+  return common(x);
 }
 
 }  // namespace lastbit::math

@@ -4,6 +4,7 @@
 #include "lastbit/math/pair.h"
 #include "lastbit/math/polynomial.h"
 #include "lastbit/math/tables/cbrt.h"
+#include "lastbit/math/underflow.h"
 
 namespace lastbit::math {
 
@@ -35,12 +36,13 @@ LASTBIT_FN F cbrt_normal(F x) {
   return fma(excess, w * (Element<F>{-1} / 3), y);
 }
 
-// For |x| < kCbrtTiny, infinities and NaN.
 template <class F>
-LASTBIT_FN F cbrt_extreme(F x) {
+LASTBIT_FN F cbrt_anywhere(F x) {
   constexpr Element<F> kScale = by_precision<F>(0x1p32F, 0x1p64);
-  const F y = cbrt_normal(x * (kScale * kScale * kScale)) * (1 / kScale);
-  return select(abs(x) < kCbrtTiny<F>, y, x + x);
+  const F a = abs(x);
+  const Mask<F> tiny = a < kCbrtTiny<F>;
+  const F y = cbrt_normal(select(tiny, scale_up(a, kScale * kScale * kScale), a));
+  return select(a < infinity<F>(), copysign(select(tiny, y * (1 / kScale), y), x), x + x);
 }
 
 // cbrt x = y - (y^3 - x) w / 3: one Newton step from y = x w, where w is |x|^(-2/3) to over half
@@ -50,7 +52,8 @@ LASTBIT_FN F cbrt_extreme(F x) {
 template <class F>
 LASTBIT_FN F cbrt(F x) {
   const Mask<F> rare = outside_range(abs(x), F(kCbrtTiny<F>), infinity<F>()) & (x != 0);
-  return patch(rare, cbrt_normal(x), [](F a) { return cbrt_extreme(a); }, x);
+  return unless_rare(
+      rare, [](F a) { return cbrt_normal(a); }, [](F a) { return cbrt_anywhere(a); }, x);
 }
 
 }  // namespace lastbit::math

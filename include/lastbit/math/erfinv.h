@@ -21,6 +21,7 @@
 #include "lastbit/math/polynomial.h"
 #include "lastbit/math/stages.h"
 #include "lastbit/math/tables/erfinv.h"
+#include "lastbit/math/underflow.h"
 
 namespace lastbit::math {
 
@@ -37,7 +38,7 @@ struct ErfinvStep {
       : d(distance), slope(row[1]), start(row[2]), start_lo(row[3]) {
     u = d * slope;
     const F s = start * u;
-    const F v = u * u;
+    const F v = floored_product(u, u);
     bend = fma(polynomial<kErfinvStep3<T>>(s), v, polynomial<kErfinvStep2<T>>(s));
     bend = fma(bend, v, polynomial<kErfinvStep1<T>>(s));
     bend = fma(bend, v, polynomial<kErfinvStep0<T>>(s));
@@ -57,7 +58,7 @@ struct ErfinvStep {
   // y'(a) = y'(a0) exp(y^2 - y0^2).
   LASTBIT_FN F derivative() const {
     const F rise = fma(u, bend, u);
-    const F power = rise * fma(start, 2, rise) * (kUnit * kUnit);
+    const F power = floored_product(rise, fma(start, 2, rise)) * (kUnit * kUnit);
     return fma(slope * power, polynomial<kErfinvExp<T>, 1>(power), slope) * kUnit;
   }
 
@@ -166,7 +167,7 @@ LASTBIT_FN X erfcinv(X argument) {
 
 // sqrt(2) erfinv(2 x - 1).
 // Worst error: float32 0.548 ULP at 0x1.800f42p-3 (swept);
-// float64 0.53 ULP at 0x1.7ffffffff1db8p-3 (sampled).
+// float64 0.526 ULP at 0x1.7fffffe0dee5cp-3 (sampled).
 template <class X>
 LASTBIT_FN X ndtri(X argument) {
   using F = Lanes<X>;

@@ -29,10 +29,16 @@ template <class F>
 inline constexpr Element<F> kExpShift = by_precision<F>(0x1.8p23F, 0x1.8p52) + Format<F>::kBias;
 
 // 2^k from k + kExpShift. Beyond the normal range the exponent wraps through the sign bit, and
-// only `scale_once` can read it.
+// only `exp_raised` and `scale_once` can read it.
 template <class F>
 LASTBIT_FN F exp_power(F shifted) {
   return from_bits<F>(bits(shifted) << Format<F>::kFraction);
+}
+
+// An exponential's power times a power of two, also if the former has wrapped.
+template <class F>
+LASTBIT_FN F exp_raised(F power, Element<F> factor) {
+  return from_bits<F>(bits(power) + (bits(F(factor)) - Format<F>::kOneBits));
 }
 
 // x = k kExpLn2 + r exactly.
@@ -43,12 +49,13 @@ struct ExpReduced {
   F r;
 };
 
-// With kSign = -1, this reduces -x at no extra cost.
-template <int kSign = 1, class F>
+// At no extra cost, kSign = -1 reduces -x, and the power is 2^(k + kBinades).
+template <int kSign = 1, int kBinades = 0, class F>
 LASTBIT_FN ExpReduced<F> exp_reduce(F x) {
   using T = Element<F>;
-  const F shifted = fma(x, kSign * kExpInverseLn2<T>, kExpShift<F>);
-  const F k = shifted - kExpShift<F>;
+  constexpr T kShift = kExpShift<F> + kBinades;
+  const F shifted = fma(x, kSign * kExpInverseLn2<T>, kShift);
+  const F k = shifted - kShift;
   return {k, exp_power(shifted), kSign > 0 ? fnma(k, kExpLn2<T>, x) : fms(k, -kExpLn2<T>, x)};
 }
 
@@ -99,7 +106,8 @@ LASTBIT_FN ExpHalves<F> exp_halves(F power) {
 }
 
 // a 2^k, for |a.lo| < |a.hi| / 4 and a.hi 2^(k/2) finite. Where the result is subnormal, adding
-// the image of the least normal number first makes the sum round at the subnormals' spacing.
+// the image of the least normal number first makes the sum round at the subnormals' spacing,
+// and its low bits are the result's.
 template <class F>
 LASTBIT_FN F scale_once(Pair<F> a, F power) {
   using Word = Format<F>;
@@ -108,9 +116,10 @@ LASTBIT_FN F scale_once(Pair<F> a, F power) {
   const F lo = a.lo * first;
   // kMinNormal / second, or a negative number where that would underflow.
   const F least = from_bits<F>(Bits<F>(Word::kOneBits + Word::kMinNormalBits) - bits(second));
-  const F offset = select(abs(hi + lo) < least, copysign(least, hi), F(0));
-  const Pair<F> sum = fast_two_sum(offset, hi);
-  return copysign(((sum.hi + (sum.lo + lo)) - offset) * second, hi);
+  const Mask<F> subnormal = abs(hi + lo) < least;
+  const Pair<F> sum = fast_two_sum(select(subnormal, copysign(least, hi), F(0)), hi);
+  const F total = abs(sum.hi + (sum.lo + lo));
+  return copysign(select(subnormal, from_bits<F>(bits(total) - bits(least)), total * second), hi);
 }
 
 // factor e^x for any x.hi, infinities too, which is held to kExpLimit. So |factor| is under 2^90

@@ -55,6 +55,19 @@ LASTBIT_FN X gamma_by_wide_pieces(X argument, float low, Beyond beyond) {
       });
 }
 
+// float32: huge(x) for finite x above the wide pieces, and elsewhere(x) for the rest.
+template <class F, class Elsewhere, class Huge>
+LASTBIT_FN F gamma_beyond_pieces(F x, Elsewhere elsewhere, Huge huge) {
+  const F y = any(x >= kGammaWideHigh<float>) ? huge(x) : x;
+  return patch(outside_range(x, F(kGammaWideLow<float>), infinity<F>()), y, elsewhere, x);
+}
+
+// x (log x - 1) - log(x) / 2 + log(2 pi) / 2, for x from 2^20 on in float32, or kGammaWhole.
+template <class F>
+LASTBIT_FN F lgamma_huge(F x, Pair<F> log_x) {
+  return fma(x, log_x.hi - 1, fms(x, log_x.lo, fms(log_x.hi, 0.5F, 0.919F)));
+}
+
 // The rare paths take float64 lanes.
 template <class F>
 LASTBIT_FN F lgamma_anywhere(F x) {
@@ -62,8 +75,7 @@ LASTBIT_FN F lgamma_anywhere(F x) {
   const F r = abs(a - round(a));
   const Pair<F> log_a = log_pair_subnormal(a);
   const Pair<F> direct = as_pair(lgamma_terms(a, log_a));
-  F y = select(a < kGammaWhole<F>, rounded(direct),
-               fma(a, log_a.hi - 1, fms(a, log_a.lo, log_a.hi * 0.5)));
+  F y = select(a < kGammaWhole<F>, rounded(direct), lgamma_huge(a, log_a));
   const Mask<F> reflected = x < -kGammaPole;
   if (any(reflected)) {
     const Pair<F> z = two_product(r, r);
@@ -96,17 +108,27 @@ template <class X>
 LASTBIT_FN X lgamma(X argument) {
   using F = Lanes<X>;
   if constexpr (kSingle<F>) {
-    return gamma_by_wide_pieces<kLgammaWidePieces<float>>(argument, 0,
-                                                          [](F x) { return lgamma_by_heads(x); });
+    return gamma_by_wide_pieces<kLgammaWidePieces<float>>(argument, 0, [](F x) {
+      return gamma_beyond_pieces(
+          x, [](F v) { return lgamma_by_heads(v); },
+          [](F v) { return lgamma_huge(v, log_pair(v)); });
+    });
   } else {
     return lgamma_by_heads(argument);
   }
 }
 
+// float32: log x - 1 / 2x, for x from 2^20 on. The second term is at most half an ULP.
+template <class F>
+LASTBIT_FN F digamma_huge(F x) {
+  const auto [hi, lo] = log_pair(x);
+  return hi + (lo - rough_quotient(0.475F, min(x, 0x1p60F)));
+}
+
 // For x under the smallest normal float32, and +inf.
 template <class F>
 LASTBIT_FN F digamma_elsewhere(F x) {
-  const F a = abs(x);
+  const F a = max(F(kGammaPole / 2), abs(x));
   const F r = a - round(a);
   const Pair<F> smooth = gamma_reflection<kDigammaReflection<double>>(two_product(r, r)) * r;
   const Pair<F> cotangent = gamma_inverse(r) + -smooth;
@@ -138,8 +160,11 @@ template <class X>
 LASTBIT_FN X digamma(X argument) {
   using F = Lanes<X>;
   if constexpr (kSingle<F>) {
-    return gamma_by_wide_pieces<kDigammaWidePieces<float>>(argument, kDigammaAtZero<float>,
-                                                           [](F x) { return digamma_by_heads(x); });
+    return gamma_by_wide_pieces<kDigammaWidePieces<float>>(
+        argument, kDigammaAtZero<float>, [](F x) {
+          return gamma_beyond_pieces(
+              x, [](F v) { return digamma_by_heads(v); }, [](F v) { return digamma_huge(v); });
+        });
   } else {
     return digamma_by_heads(argument);
   }
@@ -149,7 +174,7 @@ LASTBIT_FN X digamma(X argument) {
 template <class F>
 LASTBIT_FN F trigamma_elsewhere(F x) {
   const F a = max(abs(x), kTrigammaLeast<F>);
-  const F r = a - round(a);
+  const F r = max(a, kGammaPole / 2) - round(a);
   const GammaTerms<F> direct = trigamma_terms(a);
   const Pair<F> over_a = gamma_inverse(a);
   const Pair<F> over_r = gamma_inverse(r);

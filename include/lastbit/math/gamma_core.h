@@ -16,6 +16,7 @@
 #include "lastbit/math/pair.h"
 #include "lastbit/math/polynomial.h"
 #include "lastbit/math/tables/gamma.h"
+#include "lastbit/math/underflow.h"
 
 namespace lastbit::math {
 
@@ -66,7 +67,7 @@ LASTBIT_FN Pair<F> gamma_polynomial(const Row& row, F t, F low) {
   if constexpr (kSingle<F>) {
     bracket = row_polynomial<3, 7>(row, t);
   } else {
-    const F t2 = t * t;
+    const F t2 = floored_product(t, t);
     const auto [even, odd] = row_polynomials<6, 13>(row, t2);
     const F higher = fma(even, t, fma(odd, t2, row[5]));
     bracket = fma(fma(higher, t, row[4]), t, row[3]);

@@ -5,6 +5,7 @@
 #include "lastbit/math/polynomial.h"
 #include "lastbit/math/tables/inverse_trig.h"
 #include "lastbit/math/tables/trig_core.h"
+#include "lastbit/math/underflow.h"
 
 namespace lastbit::math {
 
@@ -28,7 +29,7 @@ template <class F>
 struct ArcSeries {
   LASTBIT_FN explicit ArcSeries(F a) : chord_squared(fnma(a, 2, 2)), chord(sqrt(chord_squared)) {
     const F twice = a + a;
-    const F z = min(twice * twice, chord_squared);
+    const F z = min(floored_product(twice, twice), chord_squared);
     tail = z * polynomial<kAsinTail<Element<F>>>(z, z * z);
   }
 
@@ -56,7 +57,7 @@ LASTBIT_FN F asin(F x) {
 // acos x = k pi/2 - v (1 + tail): (k, v) is (2, chord) below -1/2, (0, -chord) above 1/2, and
 // (1, x) between.
 // Worst error: float32 0.720 ULP at 0x1.150258p-1 (swept);
-// float64 0.73 ULP at 0x1.1fb586017e086p-1 (sampled).
+// float64 0.730 ULP at 0x1.22a838f67823fp-1 (sampled).
 template <class F>
 LASTBIT_FN F acos(F x) {
   const F a = abs(x);
@@ -74,7 +75,7 @@ LASTBIT_FN F acos(F x) {
 template <class F>
 inline constexpr Element<F> kAtanSaturation = by_precision<F>(0x1p30F, 0x1p60);
 
-// atan a = angle + t + cube tail, for 0 <= a <= kAtanSaturation, from t = (a - c) / (1 + a c) and
+// atan a = angle + t + t tail, for 0 <= a <= kAtanSaturation, from t = (a - c) / (1 + a c) and
 // angle = atan c. Up to 3/8, c is 0 and t exact; beyond, t is too small for its roundings to
 // matter.
 template <class F>
@@ -86,14 +87,12 @@ struct AtanSeries {
     const F c = pivot[0];
     angle = pivot[1];
     t = (a - c) / fma(a, c, 1);
-    const F z = t * t;
-    cube = t * z;
-    tail = polynomial<kAtanTail<Element<F>>>(z);
+    const F z = floored_product(t, t);
+    tail = z * polynomial<kAtanTail<Element<F>>>(z);
   }
 
   F angle;
   F t;
-  F cube;
   F tail;
 };
 
@@ -103,7 +102,7 @@ struct AtanSeries {
 template <class F>
 LASTBIT_FN F atan(F x) {
   const AtanSeries<F> series(min(kAtanSaturation<F>, abs(x)));
-  return copysign(series.angle + fma(series.cube, series.tail, series.t), x);
+  return copysign(series.angle + fma(series.t, series.tail, series.t), x);
 }
 
 // A point of extreme size moved along its ray into the middle of the range. At an infinity and at
@@ -139,7 +138,7 @@ struct PolarAngle {
     const F head = series.angle - select(left, F(2 * kHalfPiHigh<F>), 0);
     const F low =
         fms(fnma(q, run, rise), rough_reciprocal(size), select(left, F(2 * kHalfPiLow<F>), 0));
-    angle = copysign(head + (series.t + fma(series.cube, series.tail, low)), y);
+    angle = copysign(head + (series.t + fma(series.t, series.tail, low)), y);
   }
 
   F angle;

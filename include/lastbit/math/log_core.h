@@ -26,7 +26,7 @@ namespace lastbit::math {
 template <class F>
 inline constexpr Element<F> kLogPairLimit = by_precision<F>(0x1p126F, 0x1p1022);
 
-// Zero, subnormal, negative, infinite or NaN.
+// Zero, subnormal, negative, infinite or NaN. Lanes may overload it.
 template <class F>
 LASTBIT_FN Mask<F> outside_positive_normal(F x) {
   return outside_range(x, F(Format<F>::kMinNormal), infinity<F>());

@@ -5,6 +5,7 @@
 #include "lastbit/math/exp_core.h"
 #include "lastbit/math/pair.h"
 #include "lastbit/math/polynomial.h"
+#include "lastbit/math/underflow.h"
 
 namespace lastbit::math {
 
@@ -40,16 +41,11 @@ LASTBIT_FN Pair<F> mills_far(F a) {
 // rounded twice, but the second step is at least twice as coarse as the first.
 inline constexpr float kTailDrop = 0x1p-64F;
 
-// An exponential's power times a power of two, also if the former has wrapped.
-template <class F>
-LASTBIT_FN F exp_raised(F power, Element<F> factor) {
-  return from_bits<F>(bits(power) + (bits(F(factor)) - Format<F>::kOneBits));
-}
-
-// e^(-rate a^2) / kTailDrop, for a rate that is a power of two.
+// e^(-rate a^2) / kTailDrop, for an a that is not negative and a rate that is a power of two.
 template <class F>
 LASTBIT_FN ExpParts<F> raised_gaussian(F a, Element<F> rate) {
-  const auto [power, fraction] = exp_parts(two_product(a * -rate, a));
+  const F held = max(F(kLinearLimit<F>), a);
+  const auto [power, fraction] = exp_parts(two_product(held * -rate, held));
   return {exp_raised(power, 1 / kTailDrop), fraction};
 }
 

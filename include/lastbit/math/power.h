@@ -5,6 +5,7 @@
 #include "lastbit/math/integer_power.h"
 #include "lastbit/math/log.h"
 #include "lastbit/math/tables/power.h"
+#include "lastbit/math/underflow.h"
 
 namespace lastbit::math {
 
@@ -83,18 +84,18 @@ LASTBIT_FN F rsqrt_of_normal(F x) {
 
 // 1 / sqrt(x).
 // Worst error: float32 0.510 ULP at 0x1.622f6ep-126 (swept);
-// float64 0.51 ULP at 0x1.04cc3f00f006dp-207 (sampled).
+// float64 0.501 ULP at 0x1.49d4745bedc02p+0 (sampled).
 template <class F>
 LASTBIT_FN F rsqrt(F x) {
-  const auto rare = [](F a) {
-    const F scale = select(a < 1, F(0x1p32F), F(0x1p-32F));
-    const F y = rsqrt_of_normal(a * (scale * scale)) * scale;
+  const auto anywhere = [](F a) {
+    const F scaled = select(a < 1, scale_up(abs(a), 0x1p64F), max(a, 1) * 0x1p-64F);
+    const F y = rsqrt_of_normal(scaled) * select(a < 1, F(0x1p32F), F(0x1p-32F));
     const F limit =
         select(a == 0, copysign(infinity<F>(), a), select(a > 0, F(0), not_a_number<F>()));
     return select((a > 0) & (a < infinity<F>()), y, limit);
   };
   const Mask<F> unusual = outside_range(x, F(Format<F>::kMinNormal), F(kRsqrtLimit<F>));
-  return patch(unusual, rsqrt_of_normal(x), rare, x);
+  return unless_rare(unusual, [](F a) { return rsqrt_of_normal(a); }, anywhere, x);
 }
 
 // r + (large^2 + small^2 - r^2) / 2r, with r the root of the rounded sum.

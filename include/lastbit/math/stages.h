@@ -43,4 +43,20 @@ LASTBIT_FN F in_stages(F x, Stages... stages) {
   return resume_stages(x, carry(), stages...);
 }
 
+// finish(x, piece(x, row)), with the row of kTable at index(x). Finding the row is a stage of its
+// own, unless the lanes pick their rows from registers.
+template <const auto& kTable, class X, class Index, class Piece, class Finish>
+LASTBIT_FN X on_table_row(X argument, Index index, Piece piece, Finish finish) {
+  using F = Lanes<X>;
+  using Row = decltype(lookup<kTable>(Bits<F>()));
+  if constexpr (requires { Row::kPermuted; }) {
+    return in_stages(
+        argument, [=](F x) { return carry(piece(x, lookup<kTable>(index(x)))); }, finish);
+  } else {
+    return in_stages(
+        argument, [=](F x) { return carry(lookup<kTable>(index(x))); },
+        [=](F x, auto row) { return carry(piece(x, row)); }, finish);
+  }
+}
+
 }  // namespace lastbit::math

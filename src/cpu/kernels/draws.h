@@ -8,6 +8,7 @@
 #include <array>
 
 #include "cpu/kernels/loops.h"
+#include "cpu/kernels/subnormals.h"
 #include "lastbit/math/random.h"
 
 namespace lastbit::cpu::LASTBIT_TARGET {

@@ -8,6 +8,7 @@
 #include "cpu/kernels/batches.h"
 #include "cpu/kernels/loops.h"
 #include "cpu/kernels/strips.h"
+#include "cpu/kernels/subnormals.h"
 #include "lastbit/math/integer_power.h"
 
 namespace lastbit::cpu::LASTBIT_TARGET {
@@ -47,7 +48,8 @@ constexpr Kernel kernel_of(std::index_sequence<k...> /*arguments*/) {
   } else if constexpr (kIsFloat && Fn::kBatched) {
     return each_batch<Fn, T, k...>;
   } else if constexpr (kIsFloat && Fn::kStaged && Floats<float, 1>::kLanes > 1) {
-    return each_strip<Fn, Floats<T, kRegisters>>;
+    // AVX-512 has twice the registers, and always gains from working on two at once.
+    return each_strip<Fn, Floats<T, std::max(kRegisters, Floats<float, 1>::kLanes / 8)>>;
   } else if constexpr (kIsFloat ? !gives_bool(kRule)
                                 : kIsHalf && has_half_form(kRule, kArity, kCost) &&
                                       !is_tabulated(kRule, kArity, kCost)) {
@@ -64,8 +66,14 @@ constexpr OpKernels kernels_of() {
     kernels.by_dtype[dtype] = visit(static_cast<DType>(dtype), []<class T>(T) {
       // A cheap loop is unrolled to the whole group.
       constexpr int kOwn = sizeof(T) == 8 ? kDoubleRegisters : kSingleRegisters;
-      return kernel_of<Fn, kRule, kCost, (kCost <= kCheap ? 4 : kOwn), T>(
+      constexpr Kernel kKernel = kernel_of<Fn, kRule, kCost, (kCost <= kCheap ? 4 : kOwn), T>(
           std::make_index_sequence<kArity>());
+      if constexpr (lanes::kIsFloat<T> && Floats<float, 1>::kLanes > 1 &&
+                    Fn::kAtSubnormals != AtSubnormals::other) {
+        return Kernel{around_subnormals<kKernel, Fn::kAtSubnormals, Floats<T, kGroup>>};
+      } else {
+        return kKernel;
+      }
     });
   }
   return kernels;

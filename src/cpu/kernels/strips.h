@@ -41,7 +41,8 @@ struct Strips {
   template <class... Stages>
   LASTBIT_FN friend Strips in_stages(Strips rest, Stages... stages) {
     while (rest.passes > 0) {
-      const i64 passes = std::min(rest.passes, kStripPasses);
+      // Two stages are one loop, which carries nothing.
+      const i64 passes = sizeof...(stages) == 2 ? rest.passes : std::min(rest.passes, kStripPasses);
       Carried<F> nothing;  // NOLINT(misc-const-correctness): a const one would be filled
       Strips{rest.from, rest.step, rest.to, passes}.run(nothing, stages...);
       rest = {rest.from + passes * rest.step, rest.step, rest.to + passes * F::kLanes,
