@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lastbit/math/exp_core.h"
-#include "lastbit/math/gaussian_grid.h"
+#include "lastbit/math/gaussian_tail.h"
 #include "lastbit/math/mills.h"
 #include "lastbit/math/pair.h"
 #include "lastbit/math/polynomial.h"
@@ -23,60 +23,66 @@ LASTBIT_FN F erf_by_pieces(F a) {
   return fma(d, slope, select(d == a, a, row[1]));
 }
 
-// float64: erf(c + d) = erf c + d erf' c (1 + excess), around the nearest point c of an even grid.
-// The table holds the difference from the exact ramp min(c, top) + d. That is several times smaller
-// than erf, so two columns are enough and the last addition decides the error.
-template <class F>
-LASTBIT_FN F erf_by_grid(F a) {
+// float64: erf a = ramp + P(a - c) on sixteen pieces, which get longer as erf flattens. The ramp is
+// a in the first few and 1 in the others. That leaves P under a seventh of erf, so the last
+// addition decides the error.
+template <class X>
+LASTBIT_FN X erf_by_ramp(X argument) {
+  using F = Lanes<X>;
   using T = Element<F>;
-  constexpr T kShift = Format<F>::kMinNormalBits;  // sums with it are whole numbers
-  const F shifted = fma(a, 1 / kErfStep<T>, kShift);
-  const auto row = lookup<kErfGrid<T>>(bits(shifted));
-  const F c = fms(shifted, kErfStep<T>, kShift * kErfStep<T>);
-  const F d = a - c;
-  const F twice = d + d;  // e^(-t^2) is the standard Gaussian at t sqrt 2
-  const F excess = gaussian_mean_excess<6>(c * twice, d * twice);
-  const F slope = fma(row[1] + 1, excess, row[1]);
-  return (min(c, kErfRampTop<T>) + d) + fma(d, slope, row[0]);
+  constexpr T kWhole = Format<F>::kMinNormalBits;  // sums with it are whole numbers
+  const auto held = [](F x) { return min(kErfLimit<T>, abs(x)); };
+  const auto index = [held](F x) {
+    return bits(fma(held(x), polynomial<kErfDensity<T>>(held(x)), kWhole));
+  };
+  const auto piece = [held](F x, auto row) {
+    constexpr int kLast = lanes::TypeOf<kErfPieces<T>>::kColumns - 1;
+    const F a = held(x);
+    return select(row[0] < kErfRampEnd<T>, a, F(1)) + row_polynomial<1, kLast>(row, a - row[0]);
+  };
+  return on_table_row<kErfPieces<T>>(argument, index, piece,
+                                     [](F x, F y) { return copysign(y, x); });
 }
 
 // 2 / sqrt(pi) times the integral of e^(-t^2) from 0 to x.
 // Worst error: float32 0.856 ULP at 0x1.996a3cp-1 (swept);
 // float64 0.826 ULP at -0x1.b3171e4316ca5p-1021 (sampled).
-template <class F>
-LASTBIT_FN F erf(F x) {
-  const F a = min(kErfLimit<Element<F>>, abs(x));
+template <class X>
+LASTBIT_FN X erf(X argument) {
+  using F = Lanes<X>;
   if constexpr (kSingle<F>) {
-    return mul_sign(erf_by_pieces(a), x);
+    return in_stages(
+        argument, [](F x) { return carry(erf_by_pieces(min(kErfLimit<float>, abs(x)))); },
+        [](F x, F y) { return mul_sign(y, x); });
   } else {
-    return mul_sign(erf_by_grid(a), x);
+    return erf_by_ramp(argument);
   }
 }
 
-// erfc x = 2 ndtr(-x sqrt 2), and e^(-x^2) erfcx x beyond the grid of ndtr.
-// Worst error: float32 0.784 ULP at 0x1.26c9cep+3 (swept);
-// float64 0.787 ULP at 0x1.a8b2b265d2b5cp+4 (sampled).
+// In float32, erfc x = 2 ndtr(-x sqrt 2). In float64, erfc(-a) = 2 - erfc a.
+// Worst error: float32 0.860 ULP at 0x1.f761bep+2 (swept);
+// float64 0.907 ULP at -0x1.936f6ffde8878p-7 (sampled).
 template <class X>
 LASTBIT_FN X erfc(X argument) {
   using F = Lanes<X>;
-  using T = Element<F>;
-  constexpr T kRoot = kAt<kErfcRootTwo<T>, 0>;
-  const auto step = [](F x) {
-    const F held = max(-kNdtrHighest<T> / kRoot, x);
-    return ndtr_step(held * -kRoot, [held](F c) {
-      return fnma(held, kAt<kErfcRootTwo<T>, 1>, fms(held, -kRoot, c));
-    });
-  };
-  return in_stages(argument, step, NdtrTerms{}, [](F x, F value, F rest) {
-    const F half = value + rest;
-    const auto far = [](F v) {
-      const F a = min(abs(v), kErfcLimit<T>);
-      const Pair<F> ratio = mills_near<kErfcxNearFit<T>>(a);
-      const auto [power, e] = raised_gaussian(a, 1);
-      return tail_product(e, ratio) * kTailDrop * power;
+  if constexpr (kSingle<F>) {
+    constexpr float kRoot = kAt<kErfcRootTwo<float>, 0>;
+    const auto step = [](F x) {
+      const F held = clamped(x, -kNdtrHighest<float> / kRoot, -kNdtrLowest<float> / kRoot);
+      return ndtr_step(held, -kRoot, [held](F c) {
+        return fnma(held, kAt<kErfcRootTwo<float>, 1>, fms(held, -kRoot, c));
+      });
     };
-    return patch(x > -kNdtrLowest<T> / kRoot, half + half, far, x);
-  });
+    return in_stages(argument, step, NdtrTerms{}, [](F /*x*/, F value, F rest) {
+      return scale_down(value + rest, 2 * kTailScale<F>);
+    });
+  } else {
+    return on_gaussian_tail<kErfcTail<double>, kErfcTailPieces<double>>(
+        argument, [](F x, F value, F excess) {
+          const F y = fma(value, excess, value);
+          return select(x > 0, scale_down(y, kTailScale<F>), fnma(y, kTailScale<F>, 2));
+        });
+  }
 }
 
 // e^(x^2) erfc x: a Mills ratio, and erfcx(-a) = 2 e^(a^2) - erfcx a.
@@ -85,7 +91,7 @@ LASTBIT_FN X erfc(X argument) {
 template <class F>
 LASTBIT_FN F erfcx(F x) {
   using T = Element<F>;
-  const F a = min(kErfcxFar<T>, abs(x));
+  const F a = clamped(abs(x), kLinearLimit<F>, kErfcxFar<T>);
   const Pair<F> ratio = mills_near<kErfcxNearFit<T>>(a);
   F y = rounded(ratio);
   if (any(x < 0)) {

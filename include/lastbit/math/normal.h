@@ -1,9 +1,10 @@
-// The standard normal distribution function, and what is built on it. Values come from grids, by
-// gaussian_grid.h. Beyond them, and for slopes, ndtr(-a) = e^(-a^2 / 2) R(a) / 2, with the Mills
-// ratio R(a) = erfcx(a / sqrt 2).
+// The standard normal distribution function, and what is built on it. Values come from
+// gaussian_tail.h, and the logarithm from a grid of its own. Slopes use
+// ndtr(-a) = e^(-a^2 / 2) R(a) / 2, with the Mills ratio R(a) = erfcx(a / sqrt 2).
 #pragma once
 
 #include "lastbit/math/gaussian_grid.h"
+#include "lastbit/math/gaussian_tail.h"
 #include "lastbit/math/log_core.h"
 #include "lastbit/math/mills.h"
 #include "lastbit/math/pair.h"
@@ -29,20 +30,28 @@ LASTBIT_FN NormalTail<F> normal_tail(F x) {
   return {a, ratio, power, e};
 }
 
+// finish(x, value, excess), where ndtr(-|x|) = value (1 + excess) kTailScale. For float64.
+template <class X, class Finish>
+LASTBIT_FN X on_normal_tail(X argument, Finish finish) {
+  return on_gaussian_tail<kNdtrTail<Element<X>>, kNdtrTailPieces<Element<X>>>(argument, finish);
+}
+
 // The probability that a standard normal variable is below x.
-// Worst error: float32 0.784 ULP at -0x1.9f3b72p+3 (swept);
-// float64 0.798 ULP at -0x1.2c28da28fb97dp+5 (sampled).
+// Worst error: float32 0.805 ULP at -0x1.9eaf5p+3 (swept);
+// float64 0.876 ULP at 0x1.24f0b90135c54p-6 (sampled).
 template <class X>
 LASTBIT_FN X ndtr(X argument) {
   using F = Lanes<X>;
-  const auto finish = [](F x, F value, F rest) {
-    const auto far = [](F v) {
-      const auto [a, ratio, power, e] = normal_tail(v);
-      return tail_product(e, ratio) * (kTailDrop / 2) * power;
-    };
-    return patch(x < kNdtrLowest<Element<F>>, value + rest, far, x);
-  };
-  return in_stages(argument, [](F x) { return ndtr_step(x); }, NdtrTerms{}, finish);
+  if constexpr (kSingle<F>) {
+    return in_stages(
+        argument, [](F x) { return ndtr_step(x); }, NdtrTerms{},
+        [](F /*x*/, F value, F rest) { return scale_down(value + rest, kTailScale<F>); });
+  } else {
+    return on_normal_tail(argument, [](F x, F value, F excess) {
+      const F y = fma(value, excess, value);
+      return select(x < 0, scale_down(y, kTailScale<F>), fnma(y, kTailScale<F>, 1));
+    });
+  }
 }
 
 // ndtr' x = e^(-x^2 / 2) / sqrt(2 pi).
@@ -52,20 +61,26 @@ LASTBIT_FN F normal_density(F x) {
   return rounded(e) * (kAt<kHalfNormalPeak<Element<F>>, 0> * kTailDrop / 2) * power;
 }
 
-// x ndtr x. The rest is +0 at a zero and positive in the last row, so zeros and infinity stay.
-// Worst error: float32 0.781 ULP at -0x1.a4d61cp+3 (swept);
-// float64 0.768 ULP at -0x1.2cf76fee1e549p+5 (sampled).
+// x ndtr x, with ndtr x / kTailScale as two terms. Far to the right, that is x.
+// Worst error: float32 0.836 ULP at -0x1.a62e9p+3 (swept);
+// float64 0.778 ULP at -0x1.2cf3391c59db5p+5 (sampled).
 template <class X>
 LASTBIT_FN X gelu(X argument) {
   using F = Lanes<X>;
-  const auto finish = [](F x, F value, F rest) {
-    const auto far = [](F v) {
-      const auto [a, ratio, power, e] = normal_tail(v);
-      return tail_product(e, ratio * a) * (-kTailDrop / 2) * power;
-    };
-    return patch(x < kNdtrLowest<Element<F>>, fma(x, value, x * rest), far, x);
+  const auto product = [](F x, F value, F rest) {
+    constexpr Element<F> kLimit = kNormalLimit<Element<F>>;
+    const F a = min(abs(x), kLimit);
+    return select(x < kLimit, copysign(scale_down(fma(a, value, a * rest), kTailScale<F>), x), x);
   };
-  return in_stages(argument, [](F x) { return ndtr_step(x); }, NdtrTerms{}, finish);
+  if constexpr (kSingle<F>) {
+    return in_stages(argument, [](F x) { return ndtr_step(x); }, NdtrTerms{}, product);
+  } else {
+    return on_normal_tail(argument, [product](F x, F value, F excess) {
+      const F term = mul_sign(value, -x);
+      const Pair<F> sum = fast_two_sum(select(sign_bit(x), F(0), F(1 / kTailScale<F>)), term);
+      return product(x, sum.hi, fma(term, excess, sum.lo));
+    });
+  }
 }
 
 // gelu' x = ndtr x + x ndtr' x, and gelu'(a) = 1 - gelu'(-a).
@@ -81,24 +96,39 @@ LASTBIT_FN F gelu_slope(F x) {
 template <class F>
 LASTBIT_FN F log_ndtr_left(F x) {
   const F ratio = rounded(mills_far<kNormalFarFit<Element<F>>>(min(abs(x), 0x1p32F)));
-  const Pair<F> square = two_product(x * -0.5, x);
-  // min drops the NaN or infinity that an overflow leaves in the low word.
-  return square.hi + min(square.lo + rounded(log_pair(ratio * 0.5)), Format<F>::kMax);
+  return fma(x * -0.5, x, rounded(log_pair(ratio * 0.5)));
 }
 
-// -q (1 + q / 2) with q = ndtr(-x), far to the right.
+// The same between kLogNdtrNearEnd and the grid, where the logarithm is a polynomial. In float32 it
+// is a single one, since a GPU's loads are all taken by the grid.
+template <class F>
+LASTBIT_FN F log_ndtr_near_left(F x) {
+  using T = Element<F>;
+  if constexpr (kSingle<F>) {
+    return fma(x * -0.5, x, polynomial<kLogNdtrNear<T>>(x - kLogNdtrNearCentre<T>));
+  } else {
+    constexpr int kLast = lanes::TypeOf<kLogNdtrPieces<T>>::kColumns - 1;
+    const auto row = lookup<kLogNdtrPieces<T>>(bits(x) >> (Format<F>::kFraction - 2));
+    return fma(x * -0.5, x, row_polynomial<1, kLast>(row, x - row[0]));
+  }
+}
+
+// -q (1 + q / 2) with q = ndtr(-x), far to the right. Only float64 can see the second term.
 template <class F>
 LASTBIT_FN F log_ndtr_right(F x) {
-  const NormalTail<F> tail = normal_tail(x);
-  const F ratio = rounded(tail.ratio);
-  const F half_q = rounded(tail.e) * ratio * (kTailDrop / 4) * tail.power;
-  const F product = tail_product(tail.e, {tail.ratio.hi, fma(half_q, ratio, tail.ratio.lo)});
-  return product * (-kTailDrop / 2) * tail.power;
+  if constexpr (kSingle<F>) {
+    return -ndtr(-x);
+  } else {
+    return on_normal_tail(x, [](F /*x*/, F value, F excess) {
+      const F half_q = floored_product(fma(value, excess, value), F(kTailScale<F> / 2));
+      return -scale_down(fma(value, fma(half_q, excess + 1, excess), value), kTailScale<F>);
+    });
+  }
 }
 
 // log ndtr c + log(1 + t), with t = ndtr x / ndtr c - 1 from a grid of its own. Its rows get
 // denser in the tails, which keeps t small. The low word of log ndtr c joins t.
-// Worst error: float32 0.784 ULP at 0x1.9f3b72p+3 (swept);
+// Worst error: float32 0.805 ULP at 0x1.9eaf5p+3 (swept);
 // float64 0.666 ULP at 0x1.aa047fce2f9p+2 (sampled).
 template <class X>
 LASTBIT_FN X log_ndtr(X argument) {
@@ -118,11 +148,14 @@ LASTBIT_FN X log_ndtr(X argument) {
     return carry(value + fma(t * t, log_series<kLogNdtrStep<T>>(t), t));
   };
   return in_stages(argument, place, step, its_log, [](F x, F y) {
+    const Mask<F> beyond = (x < kLogNdtrLowest<T>) | (x > kLogNdtrHighest<T>);
+    if (!any(beyond)) return y;
     const auto far = [](F v) {
-      const F left = log_ndtr_left(v);
+      const F left = any(v <= kLogNdtrNearEnd<T>) ? log_ndtr_left(v) : v;
       return any(v > kLogNdtrHighest<T>) ? select(v > 0, log_ndtr_right(v), left) : left;
     };
-    return patch((x < kLogNdtrLowest<T>) | (x > kLogNdtrHighest<T>), y, far, x);
+    return patch((x <= kLogNdtrNearEnd<T>) | (x > kLogNdtrHighest<T>),
+                 select(beyond, log_ndtr_near_left(x), y), far, x);
   });
 }
 

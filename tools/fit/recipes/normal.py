@@ -1,5 +1,7 @@
 """The normal distribution's tail without its Gaussian, and the grid of its logarithm."""
 
+from itertools import product
+
 import gmpy2
 from gmpy2 import mpfr
 from lastbit.accuracy.specs.erf import erfcx
@@ -8,13 +10,14 @@ from lastbit.accuracy.specs.normal import density, ndtr
 from .. import mills
 from ..floats import F32, F64, Format
 from ..header import Header
-from ..minimax import fit
+from ..minimax import Fit, Function, fit
 
 FAR = 7.4  # within the grid of ndtr
 LOG_ROWS = 512
 LOG_ORIGIN = 332  # the row of 0
 DENSITY = 9  # rows per unit at 0
 GROWTH = 2
+LOG_DEPTH = 10.8  # the grid reaches this far to the left
 LOG_STEP = 0.112  # ndtr changes by less than this share within half a row
 
 
@@ -31,6 +34,7 @@ def build(header: Header) -> None:
     for form, degree in (F32, 3), (F64, 10):
         _log_grid(header, form)
         _log_step(header, form, degree)
+    _log_left(header, lambda x: gmpy2.log(ratio(-x) / 2))
 
 
 def _log_grid(header: Header, form: Format) -> None:
@@ -48,6 +52,30 @@ def _log_grid(header: Header, form: Format) -> None:
     header.constant("kLogNdtrLowest", form, rows[0][0], "In the first row.")
     header.constant("kLogNdtrHighest", form, rows[-1][0], "In the last row.")
     header.table("kLogNdtrGrid", form, rows, "c, the slope there, and log ndtr c in two words.")
+
+
+def _log_left(header: Header, f: Function) -> None:
+    def piece(form: Format, c: float, near: float, far: float, degree: int) -> Fit:
+        return fit(
+            lambda d: f(c + d), far - c, near - c, degree, form, weight=lambda d: 2 / (c + d) ** 2
+        )
+
+    single = piece(F32, -20, -LOG_DEPTH, -40, 10)
+    header.constant("kLogNdtrNearCentre", F32, -20, "c.")
+    note = "log ndtr x + x^2 / 2 in powers of x - c."
+    header.constants("kLogNdtrNear", F32, single.coefficients, note, single.error)
+    for form, end in (F32, -40), (F64, -128):
+        header.constant("kLogNdtrNearEnd", form, end, "The polynomials stop just short of this.")
+
+    # The row is the low bits of x's exponent and the top of its fraction, so 32 comes first.
+    rows, errors = [], []
+    for start, k in product((32, 64, 8, 16), range(4)):
+        near, far = -start * (1 + k / 4), -start * (1 + (k + 1) / 4)
+        c = (near + far) / 2
+        found = piece(F64, c, min(near, max(far + 0.5, -LOG_DEPTH)), far, 10)
+        rows.append([c, *found.coefficients])
+        errors.append(found.error)
+    header.table("kLogNdtrPieces", F64, rows, f"c, and {note}", max(errors))
 
 
 def _log_step(header: Header, form: Format, degree: int) -> None:

@@ -1120,4 +1120,75 @@ template <> inline constexpr Constants<double, 11> kLogNdtrStep<double>{
    -0x1.5555553a06b3ep-3, 0x1.24925bc57ee87p-3, -0x1.0000239ea2abbp-3, 0x1.c6fe96b551f99p-4,
    -0x1.996f6922c650ap-4, 0x1.7e92f6486ca68p-4, -0x1.60c60b1d542f8p-4}};
 
+template <class T> inline constexpr auto kLogNdtrNearCentre = nullptr;
+// c.
+template <> inline constexpr float kLogNdtrNearCentre<float> = -0x1.4p4F;
+
+template <class T> inline constexpr auto kLogNdtrNear = nullptr;
+// log ndtr x + x^2 / 2 in powers of x - c. Fitted to 2^-28.6.
+template <> inline constexpr Constants<float, 11> kLogNdtrNear<float>{
+  {-0x1.f56556p1F, 0x1.979316p-5F, 0x1.42d6e6p-10F, 0x1.53ac66p-15F, 0x1.90c658p-20F,
+   0x1.e989e8p-25F, 0x1.306798p-29F, 0x1.d36acap-34F, 0x1.8b5c38p-38F, 0x1.b5eb28p-43F,
+   0x1.929e3p-49F}};
+
+template <class T> inline constexpr auto kLogNdtrNearEnd = nullptr;
+// The polynomials stop just short of this.
+template <> inline constexpr float kLogNdtrNearEnd<float> = -0x1.4p5F;
+
+// The polynomials stop just short of this.
+template <> inline constexpr double kLogNdtrNearEnd<double> = -0x1p7;
+
+template <class T> inline constexpr auto kLogNdtrPieces = nullptr;
+// c, and log ndtr x + x^2 / 2 in powers of x - c. Fitted to 2^-56.1.
+template <> inline constexpr Table<double, 16, 12> kLogNdtrPieces<double>{{
+  {-0x1.2p5, -0x1.2034e18273c4ep2, 0x1.c669565231b38p-6, 0x1.92aea960e9a11p-12,
+   0x1.db0fc20777d78p-18, 0x1.3ac5a719a72c2p-23, 0x1.bc42eb54f76bap-29, 0x1.46133b2618edcp-34,
+   0x1.eb743b992466ap-40, 0x1.796e10541becap-45, 0x1.2e5ffd853eeefp-50, 0x1.e4a74c11a44fbp-56},
+  {-0x1.6p5, -0x1.2d0880f902873p2, 0x1.73fade31273eep-6, 0x1.0df966bbdd13bp-12,
+   0x1.04fc7d0f086dfp-18, 0x1.1b8b2c616e34p-24, 0x1.4840292039c13p-30, 0x1.8b6f3814201b6p-36,
+   0x1.e96b69a2a1166p-42, 0x1.34e15bf43e6f8p-47, 0x1.93080ecd900c2p-53, 0x1.06481ec6910eep-58},
+  {-0x1.ap5, -0x1.37b71e9da5c33p2, 0x1.3ad8248dc64a6p-6, 0x1.82eddcc4dcaf7p-13,
+   0x1.3cc753f7f78cbp-19, 0x1.238cd01570b88p-25, 0x1.1e0248584ad51p-31, 0x1.240ca4bd7065fp-37,
+   0x1.327dfc54c5aafp-43, 0x1.47ee0570ac0d7p-49, 0x1.69571982861bbp-55, 0x1.a01e10e1d528fp-61},
+  {-0x1.ep5, -0x1.40de2d9de308p2, 0x1.10ea48caf7907p-6, 0x1.22c96a661a446p-13,
+   0x1.9ce04d7c851cp-20, 0x1.4991d02b2f303p-26, 0x1.18746b1da3473p-32, 0x1.f0ee809e12f59p-39,
+   0x1.c4907789619d2p-45, 0x1.a498757f91d45p-51, 0x1.90af91044461ep-57, 0x1.7847363041263p-63},
+  {-0x1.2p6, -0x1.4c87f21263b9p2, 0x1.c6ef89da8b997p-7, 0x1.941363ae01253p-14,
+   0x1.de59f74a685bfp-21, 0x1.3e68f8fdb932fp-27, 0x1.c3fab23b22e5fp-34, 0x1.4e072c5271aadp-40,
+   0x1.fb7cb7c8f6012p-47, 0x1.89571deec0609p-53, 0x1.3e982783adb36p-59, 0x1.01f928101009cp-65},
+  {-0x1.6p6, -0x1.595eb0b8924aep2, 0x1.74447cda4ecffp-7, 0x1.0e99aea4f1b06p-14,
+   0x1.063281422789cp-21, 0x1.1dbd0830277c5p-28, 0x1.4c11325c6c06ap-35, 0x1.91e2593a78213p-42,
+   0x1.f415e0a74e23p-49, 0x1.3d759ef551fadp-55, 0x1.a15d627a70191p-62, 0x1.16612f9778917p-68},
+  {-0x1.ap6, -0x1.640f1a96bb68cp2, 0x1.3b04c8c8cb3bbp-7, 0x1.8392708359949p-15,
+   0x1.3dd4e29f8063bp-22, 0x1.252a8ffeb16adp-29, 0x1.2063b8814e8abp-36, 0x1.2775099f53451p-43,
+   0x1.3744b88cadd2bp-50, 0x1.4e88d8744143cp-57, 0x1.727c27f291519p-64, 0x1.aae711ff0b36ep-71},
+  {-0x1.ep6, -0x1.6d374a8d87c19p2, 0x1.11075c6a6fbd9p-7, 0x1.23265a7e7f443p-15,
+   0x1.9de8472d47496p-23, 0x1.4af12be454f94p-30, 0x1.1a35400cb19bcp-37, 0x1.f54914807493fp-45,
+   0x1.c9db75e0ffa2cp-52, 0x1.aadec982e6d3ap-59, 0x1.984a5eaa207e5p-66, 0x1.869c63b975b5bp-73},
+  {-0x1.2p3, -0x1.906730ad62edcp1, 0x1.bc82b92d8d289p-4, 0x1.795110a2ced46p-8,
+   0x1.a1d03a7ecfd99p-12, 0x1.fd72910131173p-16, 0x1.444dd6d7be6dcp-19, 0x1.a4e1405eaaae6p-23,
+   0x1.123f59b55c56ep-26, 0x1.5ec9708fa9af6p-30, 0x1.95d292596e849p-34, 0x1.3a1481bcbb36p-38},
+  {-0x1.6p3, -0x1.a99770be73debp1, 0x1.6e72e20c3283fp-4, 0x1.023bf2da2139ap-8,
+   0x1.ddf49585ee9a7p-13, 0x1.ea343e8df458dp-17, 0x1.082cbe98c26c8p-20, 0x1.242f523dbb679p-24,
+   0x1.46f2d44c75dfep-28, 0x1.65455391146e6p-32, 0x1.1d998d5acfed1p-36, -0x1.14a1e3373948ap-41},
+  {-0x1.ap3, -0x1.beaf24dddeb17p1, 0x1.377435b076cffp-4, 0x1.76a8d16c0519p-9,
+   0x1.292311e8bc6d4p-13, 0x1.063567a5bcf37p-17, 0x1.e83d746507292p-22, 0x1.d452f698a23a8p-26,
+   0x1.c8f16476fef37p-30, 0x1.c1f203a7b4a6ep-34, 0x1.c1dc61feda6ddp-38, 0x1.c72b66c247841p-42},
+  {-0x1.ep3, -0x1.d0d137f7c2c84p1, 0x1.0eb10f961d7ep-4, 0x1.1bc76bed2385dp-9, 0x1.8950cd35bd53p-14,
+   0x1.301169e6f32f4p-18, 0x1.f14c84df52b2fp-23, 0x1.a41063cff7005p-27, 0x1.69e2d52a4533fp-31,
+   0x1.3bef302769722p-35, 0x1.17754d7c9a6ffp-39, 0x1.a767dcf932afap-44},
+  {-0x1.2p4, -0x1.e7fbd8bffb36fp1, 0x1.c4581bdb73f29p-5, 0x1.8d3d08c4f4d42p-10,
+   0x1.ce5bac1e7cdf9p-15, 0x1.2ceb32c1d0af5p-19, 0x1.9f57c33c78249p-24, 0x1.28d1511448962p-28,
+   0x1.b1aaefeff87d1p-33, 0x1.4170647166bafp-37, 0x1.ed83f40f340c2p-42, 0x1.793b4ccbe2a02p-46},
+  {-0x1.6p4, -0x1.00c534e59a1eap2, 0x1.72d7319e9d79dp-5, 0x1.0b8265be176fcp-10,
+   0x1.004197e0903a1p-15, 0x1.130d37b0afe37p-20, 0x1.39a5088b7881ep-25, 0x1.730f7e1b2c64ep-30,
+   0x1.c1aad24bf8797p-35, 0x1.150aab5003d37p-39, 0x1.5f60dc6b3eaf9p-44, 0x1.ba6bffead3328p-49},
+  {-0x1.ap4, -0x1.0b6cb0b805602p2, 0x1.3a26ccd8fece3p-5, 0x1.80630a5e213d5p-11,
+   0x1.38a368030084dp-16, 0x1.1d3cf3313cf1ep-21, 0x1.14c8f295d91fcp-26, 0x1.16f67d5ac3f6dp-31,
+   0x1.20563fb5c3f47p-36, 0x1.2f70ad467f8b8p-41, 0x1.476350f54c866p-46, 0x1.59958a669b1b8p-51},
+  {-0x1.ep4, -0x1.148f42cfa2072p2, 0x1.107693fce94d8p-5, 0x1.2158da2ef0aaep-11,
+   0x1.98cdefbb6fe02p-17, 0x1.442d8066c1a62p-22, 0x1.119bb1dc86c5ep-27, 0x1.e00cafac03e4ep-33,
+   0x1.b030fda0912fbp-38, 0x1.8b894b8c8103fp-43, 0x1.740017766c12ap-48, 0x1.a99a459a555dp-53},
+}};
+
 }  // namespace lastbit::math

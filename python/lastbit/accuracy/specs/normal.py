@@ -60,7 +60,7 @@ SPECS = [
         _log_ndtr,
         typical=[(-10, 6)],
         regions=[[(-1, 1)], [(-8, 8)], [(-15, 15)], [(-39, 39)], [(-1000, -7)]],
-        points=[*_EDGES, -10.8283, 7.4744, -(2**32), -2.60876e19, -1.89615e154],
+        points=[*_EDGES, -128, -40, -10.8283, 7.4744, -(2**32), -2.60876e19, -1.89615e154],
         slope=_log_ndtr_slope,
         peers={"scipy": "special.log_ndtr", "torch": "special.log_ndtr"},
     ),
