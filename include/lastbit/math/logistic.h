@@ -5,12 +5,17 @@
 #include "lastbit/math/log.h"
 #include "lastbit/math/stages.h"
 #include "lastbit/math/tables/logistic.h"
+#include "lastbit/math/underflow.h"
 
 namespace lastbit::math {
 
 // Up to this |x|, both words of e^-|x| keep their bits. Beyond it, 1 + e^-|x| is 1.
 template <class F>
 inline constexpr Element<F> kLogisticTail = by_precision<F>(80, 700);
+
+// Up to this |x|, the low word of e^-|x| is a normal number too.
+template <class F>
+inline constexpr Element<F> kLogisticNormal = by_precision<F>(60, 600);
 
 // 1 / (1 + e^-x). The denominator 1 + 2^k (1 + r g(r)) is rounded once, to d, and what that loses
 // goes into the residual that corrects 1 / d. Far to the left, the result is e^x.
@@ -20,7 +25,7 @@ template <class F>
 LASTBIT_FN F sigmoid(F x) {
   using T = Element<F>;
   constexpr T kSaturated = by_precision<F>(18, 38);  // the result rounds to 1
-  const auto [k, power, r] = exp_reduce<-1>(min(F(kSaturated), x));
+  const auto [k, power, r] = exp_reduce<-1>(clamped(x, -kExpNormal<F>, kSaturated));
   const F linear = power * r;
   const F g = polynomial<kExpSeries<T>, 1>(r);
   const F start = power + 1;
@@ -42,22 +47,26 @@ LASTBIT_FN F sigmoid_slope(F x) {
   return e / fma(e, e + 2, 1);
 }
 
-// (x + c) e^x for x under -kLogisticTail, down to -infinity.
+// (x + c) e^x for x under -kLogisticNormal, down to -infinity.
 template <class F>
 LASTBIT_FN F silu_tail(F x, Element<F> c) {
-  const F held = max(x, F(-kExpLimit<F>));
+  constexpr Element<F> kVanished = by_precision<F>(-110, -753);
+  if (!any((x > kVanished) & (x < -kLogisticNormal<F>))) return -0.0F;
+  const F held = clamped(x, kVanished, -kLogisticNormal<F>);
   const auto [power, fraction] = exp_parts(held);
   return scale_once(fraction * (held + c), power);
 }
 
 // x / (1 + e^-x), with the denominator as a Pair.
 // Worst error: float32 0.628 ULP at -0x1.6871d4p+4 (swept);
-// float64 0.604 ULP at -0x1.5bca64d1a4f84p+9 (sampled).
+// float64 0.589 ULP at -0x1.5bfff5a81da22p+6 (sampled).
 template <class X>
 LASTBIT_FN X silu(X argument) {
   using F = Lanes<X>;
   const auto exponential = [](F x) {
-    const auto [power, fraction] = exp_parts<-1>(x);
+    constexpr Element<F> kCoarse = by_precision<F>(0x1p-30F, 0x1p-100);  // flushes a tiny x to 0
+    const F held = (exp_clamp(x, kLogisticNormal<F>) + kCoarse) - kCoarse;
+    const auto [power, fraction] = exp_parts<-1>(held);
     return carry(power, fraction.hi, fraction.lo);
   };
   const auto divide = [](F x, F power, F hi, F lo) {
@@ -65,11 +74,10 @@ LASTBIT_FN X silu(X argument) {
     const Pair<F> d = fast_two_sum(max(e, F(1)), min(e, F(1)));
     const F inverse = 1 / d.hi;
     const F residual = fnma(inverse, fma(power, lo, d.lo), fnma(inverse, d.hi, 1));
-    return carry(fma(x, inverse, x * inverse * residual));
+    return carry(fma(x, inverse, min(F(kLogisticNormal<F>), x) * inverse * residual));
   };
   return in_stages(argument, exponential, divide, [](F x, F y) {
-    const auto tails = [](F a) { return select(a > 0, a, silu_tail(a, 0)); };
-    return patch(abs(x) > kLogisticTail<F>, y, tails, x);
+    return patch(x < -kLogisticNormal<F>, y, [](F a) { return silu_tail(a, 0); }, x);
   });
 }
 
@@ -77,7 +85,7 @@ LASTBIT_FN X silu(X argument) {
 // (1 + (1 + x) e) / (1 + e)^2 otherwise.
 template <class F>
 LASTBIT_FN F silu_slope(F x) {
-  const F e = exp_normal(-abs(x));
+  const F e = exp_normal(-min(F(kLogisticTail<F>), abs(x)));
   const F y = select(x < 0, e * ((x + 1) + e), fma(x + 1, e, 1)) / fma(e, e + 2, 1);
   const auto tails = [](F a) { return select(a > 0, F(1), silu_tail(a, 1)); };
   return patch(abs(x) > kLogisticTail<F>, y, tails, x);
@@ -94,12 +102,13 @@ template <class F>
 LASTBIT_FN F add_log1p(F m, Pair<F> e) {
   const F hi = e.hi;
   const F s = hi / (hi + 2);
-  const F z = s * s;
+  const F floored = max(F(by_precision<F>(0x1p-37F, 0x1p-100)), s);  // keeps s^2 and s hi normal
+  const F z = floored * floored;
   const F complement = 1 - s;
-  const F residual = fma(e.lo, complement, fnma(s, hi, fnma(s, 2, hi)));
+  const F residual = fma(e.lo, complement, fnma(floored, hi, fnma(s, 2, hi)));
   const Pair<F> sum = two_sum(m, s + s);
   const F small = fma(residual, complement + z, sum.lo);
-  return sum.hi + fma(s * z, polynomial<kSoftplusSeries<Element<F>>>(z), small);
+  return sum.hi + fma(s, z * polynomial<kSoftplusSeries<Element<F>>>(z), small);
 }
 
 // s log(1 + e^(s x)) for s = kSign, with log(1 + e^x) = max(x, 0) + log(1 + e^-|x|).
@@ -109,30 +118,32 @@ LASTBIT_FN X signed_softplus(X argument) {
   return in_stages(
       argument,
       [](F x) {
-        const auto [hi, lo] = scaled(exp_parts<-1>(abs(x)));
+        const auto [hi, lo] =
+            scaled(exp_parts<-1>(clamped(abs(x), kNegligible<F>, kLogisticNormal<F>)));
         return carry(hi, lo);
       },
       [](F x, F hi, F lo) { return carry(add_log1p(max(kSign > 0 ? x : -x, F(0)), {hi, lo})); },
       [](F x, F y) {
         const auto tails = [](F a) {
-          return select(a > 0, a, exp_where(a < -kLogisticTail<F>, a));
+          return select(a > 0, a, exp_where(a < -kLogisticNormal<F>, a));
         };
-        y = patch(abs(x) > kLogisticTail<F>, y, tails, kSign > 0 ? x : -x);
+        const F v = kSign > 0 ? x : -x;
+        y = patch((v < -kLogisticNormal<F>) | (v > Format<F>::kMax), y, tails, v);
         return kSign > 0 ? y : -y;
       });
 }
 
 // log(1 + e^x).
-// Worst error: float32 0.652 ULP at -0x1.f4339cp-11 (swept);
-// float64 0.586 ULP at 0x1.ac1328a312803p-24 (sampled).
+// Worst error: float32 0.651 ULP at 0x1.f186b8p-12 (swept);
+// float64 0.584 ULP at -0x1.deb5954fb8767p-9 (sampled).
 template <class X>
 LASTBIT_FN X softplus(X argument) {
   return signed_softplus<1>(argument);
 }
 
 // log(1 / (1 + e^-x)) = -softplus(-x).
-// Worst error: float32 0.652 ULP at 0x1.f4339cp-11 (swept);
-// float64 0.601 ULP at -0x1.7ffa8fa027dd2p-27 (sampled).
+// Worst error: float32 0.651 ULP at -0x1.f186b8p-12 (swept);
+// float64 0.593 ULP at -0x1.1737696c312d5p-15 (sampled).
 template <class X>
 LASTBIT_FN X log_sigmoid(X argument) {
   return signed_softplus<-1>(argument);
@@ -140,7 +151,7 @@ LASTBIT_FN X log_sigmoid(X argument) {
 
 // log(e^a + e^b) = high + log(1 + e^(low - high)), with the difference as a Pair. Where the two
 // are far apart, e^low counts only if `high` is almost 0.
-// Worst error: float32 0.715 ULP at -0x1.1dcff2p-2, -0x1.34ec8ap-1 (sampled);
+// Worst error: float32 0.704 ULP at -0x1.38842p-3, -0x1.fc01bep-3 (sampled);
 // float64 0.637 ULP at -0x1.e46b5f6c17764p-3, -0x1.37b4998556e8p-2 (sampled).
 template <class F>
 LASTBIT_FN F logaddexp(F a, F b) {
@@ -163,38 +174,53 @@ template <class X>
 LASTBIT_FN X log1mexp(X argument) {
   using F = Lanes<X>;
   const auto difference = [](F x) {
-    const ExpReduced<F> reduced = exp_reduce(x);
+    const ExpReduced<F> reduced =
+        exp_reduce(clamped(x, -kLogisticNormal<F>, -Format<F>::kMinNormal));
     const F c = select(reduced.k < -1, F(0), F(1));
     const Pair<F> v = normalised(exp_minus(reduced, c));
     return carry(1 - c, v.hi, v.lo);
   };
-  const auto its_log = [](F /*x*/, F b, F hi, F lo) {
-    const Octave<F> k = octave_of(b - hi, 0.75);
+  const auto its_log = [](F x, F b, F hi, F lo) {
+    const Mask<F> linear = x < by_precision<F>(-20, -45);  // the result is -e^x
+    const F high = select(linear, F(0.125F), hi);
+    const Octave<F> k = octave_of(b - high, 0.75);
     const F scale = k.reduce(1);
-    const Pair<F> f = fast_two_fma(lo, -scale, fnma(hi, scale, fms(b, scale, 1)));
-    return carry(rounded(log_reduced<kLogWideSeries<Element<F>>>(k, f)));
+    const Pair<F> f = fast_two_fma(lo, -scale, fnma(high, scale, fms(b, scale, 1)));
+    return carry(select(linear, -hi, rounded(log_reduced<kLogWideSeries<Element<F>>>(k, f))));
   };
   return in_stages(argument, difference, its_log, [](F x, F y) {
-    const auto ends = [](F a) { return select(a < -1, -exp_anywhere(a), log(-a)); };
-    return patch((x < -kLogisticTail<F>) | (x > -Format<F>::kMinNormal), y, ends, x);
+    const auto ends = [](F a) {
+      const F left = -exp_where(a < -kLogisticNormal<F>, a);
+      return patch(a > -Format<F>::kMinNormal, left, [](F b) { return log(-b); }, a);
+    };
+    return patch((x < -kLogisticNormal<F>) | (x > -Format<F>::kMinNormal), y, ends, x);
   });
 }
 
-// log(x / (1 - x)) = k log 2 + log(1 + f), with f = (2^-k x - (1 - x)) / (1 - x), whose numerator
-// is exact. The difference of the two's bits gives a k that keeps 1 + f in [2/3, 3/2].
-// Worst error: float32 0.581 ULP at 0x1.2ac214p-1 (swept);
-// float64 0.552 ULP at 0x1.aae4f20a5dd8fp-2 (sampled).
+// log(x / c) = k log 2 + 2 atanh s, with c = 1 - x, s = n / (n + 2 c) and n = 2^-k x - c, which is
+// exact where k is 0. The difference of the two's bits gives a k that keeps |s| under 1/5. The
+// residual of the quotient is used as in `log_from_quotient`.
+// Worst error: float32 0.656 ULP at 0x1.aa8a24p-2 (swept);
+// float64 0.624 ULP at 0x1.a90f4298c0a1dp-2 (sampled).
 template <class X>
 LASTBIT_FN X logit(X argument) {
   using F = Lanes<X>;
+  using T = Element<F>;
   const auto odds = [](F x) {
-    const Pair<F> complement = fast_two_sum(F(1), -x);
-    const Octave<F> k(bits(x) - bits(complement.hi) + Format<F>::kMinNormalBits / 2);
-    const Pair<F> f = fast_two_sum(k.reduce(x) - complement.hi, -complement.lo) / complement;
-    return carry(k.field, f.hi, f.lo);
+    const F c = 1 - x;
+    const F c_lo = (1 - c) - x;
+    const Octave<F> k(bits(x) - bits(c) + Format<F>::kMinNormalBits / 2);
+    return carry(k.steps, (k.reduce(x) - c) - c_lo, 1 / (k.reduce(x) + c), c_lo);
   };
-  const auto its_log = [](F /*x*/, Bits<F> k, F hi, F lo) {
-    return carry(rounded(log_reduced<kLogWideSeries<Element<F>>>(Octave<F>(k), Pair<F>{hi, lo})));
+  const auto its_log = [](F x, F steps, F n, F inverse, F c_lo) {
+    constexpr T kHalfLog = kLogTwoHigh<T> * Octave<F>::kStep / 2;
+    const F s = n * inverse;
+    const F half = fma(steps, kHalfLog, s);
+    const F v = fnma(steps, kHalfLog, half);
+    const F residual = fnma(v + v, c_lo, fnma(v, n, fnma(v + v, 1 - x, n)));
+    const F lo = fma(residual, inverse + inverse, steps * (kLogTwoLow<T> * Octave<F>::kStep));
+    const F z = s * s;
+    return carry(fma(half, 2, fma(s * z, log_series<kLogWideSeries<T>>(z), lo)));
   };
   return in_stages(argument, odds, its_log, [](F x, F y) {
     const auto ends = [](F a) {
@@ -209,13 +235,13 @@ template <class F>
 struct RoundedPairLog {
   static constexpr Element<F> kLow = kLogSeriesLow<Element<F>>;
 
-  LASTBIT_FN static F of(const Octave<F>& k, F f) {
-    return rounded(log_reduced<kLogSeries<Element<F>>>(k, f));
+  LASTBIT_FN static F of(const Octave<F>& k, F m) {
+    return rounded(log_reduced<kLogSeries<Element<F>>>(k, m - 1));
   }
 };
 
 // x log y, but 0 where x is 0 and y is a number.
-// Worst error: float32 1.453 ULP at -0x1.fa8c8cp-1, 0x1.dcc9eep+2 (sampled);
+// Worst error: float32 1.454 ULP at -0x1.fa8c8cp-1, 0x1.dcc9eep+2 (sampled);
 // float64 1.443 ULP at 0x1.f70bc864c2b7p+0, 0x1.a6b25817e866p+0 (sampled).
 template <class F>
 LASTBIT_FN F xlogy(F x, F y) {

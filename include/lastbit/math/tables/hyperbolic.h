@@ -6,11 +6,70 @@
 // clang-format off
 namespace lastbit::math {
 
-template <class T> inline constexpr auto kTanhSeries = nullptr;
-// tanh(r) / r in r^2, for |r| <= ln 2 / 4. Fitted to 2^-32.5.
-template <> inline constexpr Constants<float, 4> kTanhSeries<float>{
-  {0x1p0F, -0x1.55554ep-2F, 0x1.1105a4p-3F, -0x1.afe2d6p-5F}};
+template <class T> inline constexpr auto kTanhLimit = nullptr;
+// tanh rounds to 1 from here on.
+template <> inline constexpr float kTanhLimit<float> = 0x1.28p3F;
 
+template <class T> inline constexpr auto kTanhPieces = nullptr;
+// c, tanh c, and the coefficients of P. Fitted to 2^-25.4.
+template <> inline constexpr Table<float, 32, 7> kTanhPieces<float>{{
+  {0x0p0F, 0x0p0F, -0x1.476dd4p-30F, 0x1.dc47cap-22F, -0x1.555c2ep-2F, 0x1.0d3404p-11F,
+   0x1.09ea7ep-3F},
+  {0x1.9461ep-3F, 0x1.8f352ep-3F, 0x1.ec8bcap-1F, -0x1.8009fcp-3F, -0x1.22f3ep-2F, 0x1.e1eb94p-4F,
+   0x1.8f96p-4F},
+  {0x1.3094fp-2F, 0x1.27e804p-2F, 0x1.d53eeep-1F, -0x1.0f3268p-2F, -0x1.d4e07ep-3F, 0x1.3c05acp-3F,
+   0x1.6f451ap-5F},
+  {0x1.b9b872p-2F, 0x1.a03802p-2F, 0x1.ab693ep-1F, -0x1.5b7428p-2F, -0x1.1f6f52p-3F,
+   0x1.5bc67cp-3F, -0x1.f3dd0ep-9F},
+  {0x1.1fbee6p-1F, 0x1.04d83ep-1F, 0x1.7b1c06p-1F, -0x1.8248a2p-2F, -0x1.bf99dp-5F, 0x1.3a1ca2p-3F,
+   -0x1.5903d4p-5F},
+  {0x1.63714p-1F, 0x1.338d6cp-1F, 0x1.4741cp-1F, -0x1.8928a2p-2F, 0x1.200b98p-6F, 0x1.e0c5fcp-4F,
+   -0x1.02c9cep-4F},
+  {0x1.9f4668p-1F, 0x1.5722dcp-1F, 0x1.1a08c8p-1F, -0x1.7a084ep-2F, 0x1.0567dap-4F, 0x1.49904cp-4F,
+   -0x1.113016p-4F},
+  {0x1.e681f2p-1F, 0x1.7ad15p-1F, 0x1.cf7134p-2F, -0x1.56e408p-2F, 0x1.8ce73p-4F, 0x1.47590ep-5F,
+   -0x1.b9a7aap-5F},
+  {0x1.1900b4p0F, 0x1.996cf6p-1F, 0x1.7132aep-2F, -0x1.273bb4p-2F, 0x1.c3eb6ap-4F, 0x1.08703ep-7F,
+   -0x1.067d38p-5F},
+  {0x1.5e6224p0F, 0x1.c1bc9ep-1F, 0x1.d3d1a8p-3F, -0x1.9aee48p-3F, 0x1.9a024p-4F, -0x1.54ff96p-6F,
+   -0x1.365d0cp-7F},
+  {0x1.9bd6a8p0F, 0x1.d89014p-1F, 0x1.2f58ccp-3F, -0x1.17fb64p-3F, 0x1.3a9436p-4F, -0x1.9d8b12p-6F,
+   0x1.6d5908p-10F},
+  {0x1.e7597cp0F, 0x1.e9c16ep-1F, 0x1.5c2ddep-4F, -0x1.4d0d5ap-4F, 0x1.950df8p-5F, -0x1.4ac582p-6F,
+   0x1.2e0dc8p-8F},
+  {0x1.0cf8d8p1F, 0x1.f0e952p-1F, 0x1.dbb86cp-5F, -0x1.cdb364p-5F, 0x1.21874cp-5F, -0x1.fc99b8p-7F,
+   0x1.263018p-8F},
+  {0x1.2f3112p1F, 0x1.f71b22p-1F, 0x1.1a22ecp-5F, -0x1.153c1cp-5F, 0x1.64c0a4p-6F, -0x1.4bfa5p-7F,
+   0x1.c0d3d2p-9F},
+  {0x1.50f5aap1F, 0x1.fabbd6p-1F, 0x1.4f4ec4p-6F, -0x1.4bdbaap-6F, 0x1.b15748p-7F, -0x1.a01e6ap-8F,
+   0x1.33b10ap-9F},
+  {0x1.6cff34p1F, 0x1.fc987ap-1F, 0x1.b2501cp-7F, -0x1.af6c8ap-7F, 0x1.1bcf7cp-7F, -0x1.14aabep-8F,
+   0x1.9292fep-10F},
+  {0x1.9d82bep1F, 0x1.fe66e4p-1F, 0x1.987852p-8F, -0x1.972bbp-8F, 0x1.0ddbe2p-8F, -0x1.0d16c8p-9F,
+   0x1.9450f4p-11F},
+  {0x1.e0bc9ap1F, 0x1.ff70cp-1F, 0x1.1e5804p-9F, -0x1.1e026ap-9F, 0x1.7c75cp-10F, -0x1.7f2cb6p-11F,
+   0x1.333ad2p-12F},
+  {0x1.12b178p2F, 0x1.ffcefap-1F, 0x1.881de4p-11F, -0x1.87f396p-11F, 0x1.04d938p-11F,
+   -0x1.06dc6ap-12F, 0x1.c9509p-14F},
+  {0x1.33fd92p2F, 0x1.ffeeaep-1F, 0x1.151beep-12F, -0x1.151124p-12F, 0x1.70d3d4p-13F,
+   -0x1.72c68p-14F, 0x1.5103fp-15F},
+  {0x1.4db184p2F, 0x1.fff83ep-1F, 0x1.f07b9cp-14F, -0x1.f06d7p-14F, 0x1.4b29e4p-14F,
+   -0x1.4e0414p-15F, 0x1.f21a76p-17F},
+  {0x1.6e9c22p2F, 0x1.fffd3ap-1F, 0x1.62fe5p-15F, -0x1.62c88cp-15F, 0x1.d91edep-16F,
+   -0x1.ea9456p-17F, 0x1.93f0dcp-18F},
+  {0x1.8d5008p2F, 0x1.fffefp-1F, 0x1.0fffb4p-16F, -0x1.0fff3p-16F, 0x1.6ae29ep-17F,
+   -0x1.6cf904p-18F, 0x1.0da55ap-19F},
+  {0x1.b2e9c8p2F, 0x1.ffffacp-1F, 0x1.4ffd58p-18F, -0x1.4f42eep-18F, 0x1.c16fp-19F,
+   -0x1.fd9018p-20F, 0x1.129facp-22F},
+  {0x1.e43434p2F, 0x1.ffffeep-1F, 0x1.200b78p-20F, -0x1.1ffbecp-20F, 0x1.7d943cp-21F,
+   -0x1.8bb4bp-22F, 0x1.6d5486p-23F},
+  {0x1.13fd92p3F, 0x1.fffffep-1F, 0x1.156862p-23F, -0x1.6aa43p-22F, -0x1.a4dcd2p-25F,
+   0x1.4181aep-20F, 0x1.92975ep-20F},
+  {0x1.24ff64p3F, 0x1p0F, 0x1.93cc92p-25F, -0x1.fda76p-17F, -0x1.47afbp-15F, 0x1.79f536p-10F,
+   0x1.c23ec6p-8F},
+}};
+
+template <class T> inline constexpr auto kTanhSeries = nullptr;
 // tanh(r) / r in r^2, for |r| <= ln 2 / 4. Fitted to 2^-57.8.
 template <> inline constexpr Constants<double, 7> kTanhSeries<double>{
   {0x1p0, -0x1.55555555554bcp-2, 0x1.11111110e0a06p-3, -0x1.ba1ba116dda8dp-5, 0x1.664ec9e70f21bp-6,

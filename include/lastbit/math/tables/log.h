@@ -12,22 +12,150 @@ template <> inline constexpr Constants<float, 9> kLogTail<float>{
   {-0x1p-1F, 0x1.555504p-2F, -0x1.ffff0ep-3F, 0x1.99d10cp-3F, -0x1.5598f4p-3F, 0x1.1ecbp-3F,
    -0x1.f38fe2p-4F, 0x1.1e9a6cp-3F, -0x1.06fe9p-3F}};
 
-template <class T> inline constexpr auto kInverseLog2 = nullptr;
-// 1 / log 2, high and low.
-template <> inline constexpr Constants<float, 2> kInverseLog2<float>{
-  {0x1.715476p0F, 0x1.4ae0cp-26F}};
+template <class T> inline constexpr auto kLogRowsLow = nullptr;
+// The least m in log2 and log10.
+template <> inline constexpr float kLogRowsLow<float> = 0x1.bd8p-1F;
 
-// 1 / log 2, high and low.
-template <> inline constexpr Constants<double, 2> kInverseLog2<double>{
-  {0x1.71547652b82fep0, 0x1.777d0ffda0d24p-56}};
+template <class T> inline constexpr auto kLog2Rows = nullptr;
+// c, and -log2 c in two words.
+template <> inline constexpr Table<float, 32, 3> kLog2Rows<float>{{
+  {0x1.24p0F, -0x1.84cp-3F, -0x1.5e8178p-18F},
+  {0x1.2p0F, -0x1.5cp-3F, -0x1.a39fbep-19F},
+  {0x1.18p0F, -0x1.08c8p-3F, 0x1.3b992cp-18F},
+  {0x1.14p0F, -0x1.bc8p-4F, -0x1.0902b6p-18F},
+  {0x1.1p0F, -0x1.664p-4F, 0x1.20a6dep-21F},
+  {0x1.0cp0F, -0x1.0ebp-4F, -0x1.c4fd14p-19F},
+  {0x1.08p0F, -0x1.6bap-5F, -0x1.a6eb1ep-18F},
+  {0x1p0F, 0x0p0F, 0x0p0F},
+  {0x1p0F, 0x0p0F, 0x0p0F},
+  {0x1.fp-1F, 0x1.774p-5F, -0x1.acd89ap-19F},
+  {0x1.ep-1F, 0x1.7d6p-4F, 0x1.25b3eep-22F},
+  {0x1.dp-1F, 0x1.22d8p-3F, 0x1.6e155ap-18F},
+  {0x1.c8p-1F, 0x1.564p-3F, -0x1.1eb002p-18F},
+  {0x1.b8p-1F, 0x1.bfc8p-3F, -0x1.858p-19F},
+  {0x1.bp-1F, 0x1.f6p-3F, -0x1.3ab7cep-18F},
+  {0x1.ap-1F, 0x1.32cp-2F, -0x1.1c8f12p-22F},
+  {0x1.98p-1F, 0x1.4f7p-2F, -0x1.134c4ep-20F},
+  {0x1.9p-1F, 0x1.6cbp-2F, 0x1.ed0cbap-19F},
+  {0x1.88p-1F, 0x1.8a88p-2F, 0x1.80abfcp-18F},
+  {0x1.78p-1F, 0x1.c818p-2F, 0x1.dc2d46p-18F},
+  {0x1.7p-1F, 0x1.e7ep-2F, -0x1.40358ep-19F},
+  {0x1.68p-1F, 0x1.042cp-1F, -0x1.5a32c2p-20F},
+  {0x1.6p-1F, 0x1.14c6p-1F, -0x1.3e032ep-18F},
+  {0x1.58p-1F, 0x1.25cp-1F, 0x1.408c78p-18F},
+  {0x1.58p-1F, 0x1.25cp-1F, 0x1.408c78p-18F},
+  {0x1.5p-1F, 0x1.3722p-1F, 0x1.5db83ap-20F},
+  {0x1.48p-1F, 0x1.48eep-1F, 0x1.e3263p-18F},
+  {0x1.4p-1F, 0x1.5b2cp-1F, 0x1.ed0cbap-20F},
+  {0x1.38p-1F, 0x1.6dep-1F, -0x1.eac382p-20F},
+  {0x1.38p-1F, 0x1.6dep-1F, -0x1.eac382p-20F},
+  {0x1.3p-1F, 0x1.811p-1F, -0x1.6b9026p-19F},
+  {0x1.28p-1F, 0x1.94c2p-1F, 0x1.0e9258p-18F},
+}};
 
-template <class T> inline constexpr auto kInverseLog10 = nullptr;
-// 1 / log 10, high and low.
-template <> inline constexpr Constants<float, 2> kInverseLog10<float>{
-  {0x1.bcb7b2p-2F, -0x1.5b235ep-27F}};
+template <class T> inline constexpr auto kLog2Series = nullptr;
+// log2 2, and the P with log2(1 + r) = r P(r). Fitted to 2^-27.5.
+template <> inline constexpr Constants<float, 7> kLog2Series<float>{
+  {0x1p0F, 0x0p0F, 0x1.715476p0F, 0x1.945ec2p-27F, -0x1.71547ep-1F, 0x1.ec92f6p-2F,
+   -0x1.705fcep-2F}};
 
-// 1 / log 10, high and low.
-template <> inline constexpr Constants<double, 2> kInverseLog10<double>{
-  {0x1.bcb7b1526e50ep-2, 0x1.95355baaafad3p-57}};
+template <class T> inline constexpr auto kLog10Rows = nullptr;
+// c, and -log10 c in two words.
+template <> inline constexpr Table<float, 32, 3> kLog10Rows<float>{{
+  {0x1.24p0F, -0x1.d42p-5F, 0x1.574d82p-20F},
+  {0x1.2p0F, -0x1.a3p-5F, -0x1.53ac14p-18F},
+  {0x1.18p0F, -0x1.3eep-5F, 0x1.dcccb4p-18F},
+  {0x1.14p0F, -0x1.0bap-5F, -0x1.a817p-25F},
+  {0x1.1p0F, -0x1.af4p-6F, -0x1.f92bp-18F},
+  {0x1.0cp0F, -0x1.46p-6F, 0x1.614a68p-19F},
+  {0x1.08p0F, -0x1.b6p-7F, 0x1.6f714ep-19F},
+  {0x1p0F, 0x0p0F, 0x0p0F},
+  {0x1p0F, 0x0p0F, 0x0p0F},
+  {0x1.fp-1F, 0x1.c4p-7F, -0x1.7be444p-18F},
+  {0x1.ep-1F, 0x1.cb4p-6F, -0x1.c0cc9ep-20F},
+  {0x1.dp-1F, 0x1.5e4p-5F, -0x1.a65206p-19F},
+  {0x1.c8p-1F, 0x1.9c2p-5F, -0x1.a1504p-19F},
+  {0x1.b8p-1F, 0x1.0d9p-4F, 0x1.9b3194p-18F},
+  {0x1.bp-1F, 0x1.2e4p-4F, -0x1.62fd22p-18F},
+  {0x1.ap-1F, 0x1.716p-4F, -0x1.798e4cp-19F},
+  {0x1.98p-1F, 0x1.93ep-4F, 0x1.f783fp-18F},
+  {0x1.9p-1F, 0x1.b72p-4F, 0x1.cd1716p-20F},
+  {0x1.88p-1F, 0x1.db1p-4F, 0x1.ed766ap-20F},
+  {0x1.78p-1F, 0x1.1298p-3F, 0x1.a4fb3ep-19F},
+  {0x1.7p-1F, 0x1.25b8p-3F, 0x1.410ad8p-18F},
+  {0x1.68p-1F, 0x1.3948p-3F, -0x1.fe10d6p-20F},
+  {0x1.6p-1F, 0x1.4d4p-3F, 0x1.fc13aep-18F},
+  {0x1.58p-1F, 0x1.61b8p-3F, -0x1.6c667cp-19F},
+  {0x1.58p-1F, 0x1.61b8p-3F, -0x1.6c667cp-19F},
+  {0x1.5p-1F, 0x1.76a8p-3F, -0x1.d1a24p-18F},
+  {0x1.48p-1F, 0x1.8c1p-3F, 0x1.a1bb4ap-18F},
+  {0x1.4p-1F, 0x1.a208p-3F, 0x1.a84fbcp-19F},
+  {0x1.38p-1F, 0x1.b89p-3F, -0x1.983068p-19F},
+  {0x1.38p-1F, 0x1.b89p-3F, -0x1.983068p-19F},
+  {0x1.3p-1F, 0x1.cfa8p-3F, 0x1.cecb98p-20F},
+  {0x1.28p-1F, 0x1.e76p-3F, 0x1.24046cp-19F},
+}};
+
+template <class T> inline constexpr auto kLog10Series = nullptr;
+// log10 2, and the P with log10(1 + r) = r P(r). Fitted to 2^-27.5.
+template <> inline constexpr Constants<float, 7> kLog10Series<float>{
+  {0x1.344p-2F, 0x1.3509f8p-18F, 0x1.bcb7b2p-2F, -0x1.a89e76p-27F, -0x1.bcb7bap-3F, 0x1.288f26p-3F,
+   -0x1.bb9ca2p-4F}};
+
+// The least m in log2 and log10.
+template <> inline constexpr double kLogRowsLow<double> = 0x1.78p-1;
+
+// c, and -log2 c in two words.
+template <> inline constexpr Table<double, 16, 3> kLog2Rows<double>{{
+  {0x1.58p0, -0x1.b47ebf7388p-2, -0x1.50520a377c7ecp-45},
+  {0x1.48p0, -0x1.6e221cd9d1p-2, 0x1.90d43956fa5d8p-45},
+  {0x1.38p0, -0x1.24407ab0ep-2, -0x1.ce60916e52e91p-44},
+  {0x1.3p0, -0x1.fbc16b9026p-3, -0x1.0144751b3314fp-44},
+  {0x1.28p0, -0x1.acf5e2db4ep-3, -0x1.927dfc23d978p-44},
+  {0x1.18p0, -0x1.08c588cda8p-3, 0x1.871a7610e40bdp-45},
+  {0x1.1p0, -0x1.663f6fac9p-4, -0x1.3167ccc538261p-44},
+  {0x1.08p0, -0x1.6bad3758fp-5, 0x1.3c6764fc87b4ap-48},
+  {0x1p0, 0x0p0, 0x0p0},
+  {0x1.ep-1, 0x1.7d60496cfcp-4, -0x1.2ce6312ebb81dp-46},
+  {0x1.cp-1, 0x1.8a8980abfcp-3, -0x1.66cccab240e9p-46},
+  {0x1.bp-1, 0x1.f5fd8a9064p-3, -0x1.cb6f70109b0f1p-47},
+  {0x1.ap-1, 0x1.32bfee370fp-2, -0x1.979a5db68721dp-46},
+  {0x1.8p-1, 0x1.a8ff971811p-2, -0x1.6879fa00b120ap-44},
+  {0x1.7p-1, 0x1.e7df5fe539p-2, -0x1.532c412ba94dbp-44},
+  {0x1.6p-1, 0x1.14c560fe688p-1, 0x1.7c407050799bfp-44},
+}};
+
+// log2 2, and the P with log2(1 + r) = r P(r). Fitted to 2^-58.1.
+template <> inline constexpr Constants<double, 13> kLog2Series<double>{
+  {0x1p0, 0x0p0, 0x1.71547652b82fep0, 0x1.c69f8b7df5f38p-56, -0x1.71547652b83p-1,
+   0x1.ec709dc39fb6bp-2, -0x1.71547652aeacap-2, 0x1.2776c5187cd65p-2, -0x1.ec709e8262896p-3,
+   0x1.a616ec3b2db27p-3, -0x1.7151b67d41fadp-3, 0x1.497878d9a024cp-3, -0x1.2b26278b0ae77p-3}};
+
+// c, and -log10 c in two words.
+template <> inline constexpr Table<double, 16, 3> kLog10Rows<double>{{
+  {0x1.58p0, -0x1.06cbd67a6cp-3, -0x1.db2a2c6287ecp-46},
+  {0x1.48p0, -0x1.b8de4d3ab4p-4, 0x1.340511b402e0ap-47},
+  {0x1.38p0, -0x1.5fe80488bp-4, 0x1.606adb567e739p-45},
+  {0x1.3p0, -0x1.31b3055c48p-4, 0x1.dcffc97be8c9cp-45},
+  {0x1.28p0, -0x1.02428c1f08p-4, -0x1.5ea6bc2bc8c2cp-52},
+  {0x1.18p0, -0x1.3ed1199a6p-5, 0x1.bdafc8ad828b8p-45},
+  {0x1.1p0, -0x1.af5f92b01p-6, 0x1.9f05921f59258p-46},
+  {0x1.08p0, -0x1.b5e908eb2p-7, 0x1.90dfe0d1601cap-44},
+  {0x1p0, 0x0p0, 0x0p0},
+  {0x1.ep-1, 0x1.cb38fccd9p-6, -0x1.00925a535ae72p-44},
+  {0x1.cp-1, 0x1.db11ed7668p-5, 0x1.5fa196e1e0ddap-44},
+  {0x1.bp-1, 0x1.2e3a740b78p-4, 0x1.d288560689912p-53},
+  {0x1.ap-1, 0x1.715d0ce368p-4, -0x1.41149840eaa65p-46},
+  {0x1.8p-1, 0x1.ffbfc2bbc8p-4, -0x1.ff229f20ed3d2p-46},
+  {0x1.7p-1, 0x1.25ba8215bp-3, -0x1.007bf2d8bf07ap-44},
+  {0x1.6p-1, 0x1.4d43f8275ap-3, 0x1.20ca9a2bcc728p-45},
+}};
+
+// log10 2, and the P with log10(1 + r) = r P(r). Fitted to 2^-58.2.
+template <> inline constexpr Constants<double, 13> kLog10Series<double>{
+  {0x1.34413509f8p-2, -0x1.80433b83b532ap-44, 0x1.bcb7b1526e50ep-2, 0x1.c4da2e092cd7dp-57,
+   -0x1.bcb7b1526e511p-3, 0x1.287a7636f3e38p-3, -0x1.bcb7b15261875p-4, 0x1.63c6278094895p-4,
+   -0x1.287a76b2a0d5cp-4, 0x1.fc3f17a501529p-5, -0x1.bcb4338cebbe3p-5, 0x1.8cb8a85bc7511p-5,
+   -0x1.68600e7faa915p-5}};
 
 }  // namespace lastbit::math

@@ -10,7 +10,7 @@ from ..spec import Spec
 from .exp import EDGES, LIMITS, TAILS
 
 REGIONS = [[(-2, 2)], [(-40, 40)], *TAILS]
-POINTS = [-700, -80, 80, 700, *EDGES, *LIMITS]
+POINTS = [-700, -600, -80, -60, 60, 80, 600, 700, *EDGES, *LIMITS]
 
 
 def sigmoid(x: mpfr) -> mpfr:
@@ -90,7 +90,7 @@ SPECS = [
         log1mexp,
         typical=[(-10, 0)],
         regions=[[(-2, 0)], [(-40, 0)], [(-105, -75)], [(-746, -695)]],
-        points=[-(2**-126), -(2**-1022), -math.log(4), *(x for x in POINTS if x < 0)],
+        points=[-(2**-126), -(2**-1022), -math.log(4), -20, -45, *(x for x in POINTS if x < 0)],
         slope=lambda x: -1 / abs(gmpy2.expm1(-x)),
     ),
     Spec(
