@@ -29,7 +29,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -B -m tools.generate ${generated}
                 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND_ERROR_IS_FATAL ANY)
 
 file(GLOB sources CONFIGURE_DEPENDS src/api/*.cc src/cpu/*.cc src/fuse/*.cc src/layout/*.cc
-                                    src/program/*.cc src/stored/*.cc)
+                                    src/program/*.cc src/runtime/*.cc src/stored/*.cc)
 add_library(lastbit STATIC ${sources})
 add_library(lastbit::lastbit ALIAS lastbit)
 target_compile_features(lastbit PUBLIC cxx_std_20)

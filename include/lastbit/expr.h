@@ -69,14 +69,4 @@ inline Expr slice(const Expr& x, std::initializer_list<Index> indices) {
   return x.recording->slice(x, indices);
 }
 
-struct SumOptions {
-  std::optional<Dims> axes = {};  // all, if not given
-  bool keepdims = false;
-  std::optional<DType> dtype = {};
-};
-
-inline Expr sum(const Expr& x, const SumOptions& options = {}) {
-  return x.recording->sum(x, options.axes, options.keepdims, options.dtype);
-}
-
 }  // namespace lastbit

@@ -9,8 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "lastbit/expr.h"
-#include "lastbit/tensor.h"
+#include "lastbit/reductions.h"
 
 namespace lastbit {
 namespace detail {
@@ -121,9 +120,5 @@ template <class F>
 Fused<F> fuse(F f) {
   return Fused<F>(std::move(f));
 }
-
-Tensor sum(const View& x, const SumOptions& options = {});
-// The form that every binding uses, with the result from the library.
-void sum(const View& x, const SumOptions& options, Library& library);
 
 }  // namespace lastbit

@@ -61,7 +61,8 @@ struct ArrayType {  // NOLINT(bugprone-exception-escape): a copy of Dims cannot 
 struct Stage {  // NOLINT(bugprone-exception-escape): a copy of Dims cannot pass their limit
   enum class Action : u8 {
     compute,  // `steps`, which are elementwise, on the operands
-    sum,      // of the operand, over the axes where the window's shape differs from its own
+    reduce,   // of the operand, over the axes where the window's shape differs from its own
+    scan,     // of the operand, along the axis where the window's step is not 0, in that direction
     view,     // the window of the operand
     embed,    // the second operand, or zeros, with the first in the window
   };
@@ -69,6 +70,7 @@ struct Stage {  // NOLINT(bugprone-exception-escape): a copy of Dims cannot pass
   std::vector<int> operands;
   ArrayType type = {};
   std::unique_ptr<Recording> steps;
+  Op combiner{};
   // For each of its axes the extent, the axis of the whole (-1 for a new one) and the step; and for
   // each axis of the whole, the start.
   std::vector<Dims> window;
@@ -104,6 +106,14 @@ struct Random {
   bool is_fresh = false;  // the seed is no user's, but came from an array library's generator
 };
 
+struct ReduceOptions {  // NOLINT(bugprone-exception-escape): a copy of Dims cannot pass their limit
+  std::optional<Dims> axes = {};  // all, if not given
+  bool keepdims = false;
+  std::optional<DType> dtype = {};  // of the result
+  double correction = 0;            // var and std divide by the count less this
+};
+using SumOptions = ReduceOptions;
+
 class Recording {
  public:
   explicit Recording(Promotion promotion);
@@ -127,7 +137,8 @@ class Recording {
   Expr apply(Op op, std::span<const Term> arguments);
   Expr cast(const Term& x, DType dtype);
   Expr broadcast(Expr x, const Dims& shape);
-  Expr sum(Expr x, const std::optional<Dims>& axes, bool keepdims, std::optional<DType> dtype);
+  // One of the functions of lastbit/reductions.h, by its Python name.
+  Expr reduce(std::string_view function, Expr x, const ReduceOptions& options);
   Expr slice(Expr x, std::span<const Index> indices);
   Expr transpose(Expr x, const Dims& axes);
 
@@ -159,7 +170,7 @@ class Recording {
   // A tangent per output, in its shape and dtype.
   std::vector<Expr> jvp(std::span<const Expr> outputs, std::span<const Expr> watched,
                         std::span<const Term> tangents);
-  // The derivative at each element of the output. Refuses a sum on the way.
+  // The derivative at each element of the output. Refuses a reduction or a scan on the way.
   Expr derivative(Expr output, Expr watched);
 
   // Ends the recording. What follows does not change it, and is safe from many threads.
@@ -178,14 +189,14 @@ class Recording {
   // result. Refuses one that slices an input it writes to.
   std::unique_ptr<Recording> without_writes() const;
   // For the block of this shape at `corner` of `whole`, to which all arrays broadcast. Draws are
-  // those of the block's elements. Refuses sums and slices.
+  // those of the block's elements. Refuses reductions, scans and slices.
   std::unique_ptr<Recording> part(const Dims& whole, const Dims& shape, const Dims& corner) const;
   // For `count` calls at once, all with the same draws. Each input and result gains a first axis of
   // that extent, and after it axes of extent 1 up to a common rank.
   std::unique_ptr<Recording> batched(i64 count) const;
   // Leaves out the results that no gradient leads from to a `tracked` input. Refuses writes.
   std::vector<Dependence> dependencies(std::span<const int> tracked) const;
-  // For a library that sums and slices its arrays itself, block by block.
+  // For a library that reduces, scans and slices its arrays itself, block by block.
   Stages stages() const;
 
   // The Programs that `run` would execute on these inputs, and their CUDA source.
@@ -199,6 +210,7 @@ class Recording {
 
  private:
   friend struct Expr;
+  friend void reduce(std::string_view, const View&, const ReduceOptions&, Library&);
   // Refuses a finished recording, and stand-ins of another.
   Graph& open(std::span<const Expr> used = {});
   Graph& open(const Expr& used) { return open({&used, 1}); }

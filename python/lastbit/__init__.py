@@ -3,14 +3,15 @@
 import importlib as _importlib
 from types import ModuleType as _ModuleType
 
-from lastbit import _functions, _thread_limits  # noqa: F401
+from lastbit import _functions, _reductions, _thread_limits  # noqa: F401
 from lastbit import special as special
 from lastbit._after_import import import_after as _import_after
 from lastbit._core import get_num_threads, info, set_num_threads, target, targets
 from lastbit._functions import *  # noqa: F403
-from lastbit._fuse import Fused, fuse, stop_gradient, sum
+from lastbit._fuse import Fused, fuse, stop_gradient
 from lastbit._gradients import derivative, grad, jvp, value_and_grad, vjp
 from lastbit._random import bernoulli, bernoulli_, bernoulli_like, normal_like, uniform_like
+from lastbit._reductions import *  # noqa: F403
 
 __all__ = [
     "Fused",
@@ -26,7 +27,6 @@ __all__ = [
     "normal_like",
     "set_num_threads",
     "stop_gradient",
-    "sum",
     "target",
     "targets",
     "uniform_like",
@@ -34,6 +34,7 @@ __all__ = [
     "vjp",
 ]
 __all__ += _functions.__all__
+__all__ += _reductions.__all__
 
 _import_after("torch._dynamo", "lastbit.torch._dynamo")
 

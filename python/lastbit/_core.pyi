@@ -21,7 +21,9 @@ def single_draw(
 ) -> Any:
     """The function of that name of the Random row."""
 
-def single_sum(x: Any, axes: Iterable[int] | None, keepdims: bool, dtype: Any) -> Any:
+def single_reduction(
+    function: str, x: Any, axes: Iterable[int] | None, keepdims: bool, dtype: Any, correction: float
+) -> Any:
     """None inside a fused function, or unless the engine can run on x as it is."""
 
 # See python/native/pytorch.h.
@@ -48,7 +50,7 @@ class Recording:
     """A finished recording. It holds no arrays, and it pickles."""
 
     name: str
-    elementwise: bool  # it has no sum, slice or transposition
+    elementwise: bool  # it has no reduction, scan, slice or transposition
     has_draws: bool  # so running on each part of an array does not give the parts of the result
     holds_fresh_seed: bool  # so another run would repeat draws that should be fresh
     written: list[int]  # the inputs that in-place steps write to
@@ -67,7 +69,9 @@ class Recording:
         self, whole: Iterable[int], shape: Iterable[int], corner: Iterable[int]
     ) -> Recording: ...
     def batched(self, count: int) -> Recording: ...
-    def stages(self) -> tuple[list[tuple[str, list[int], str, tuple[int, ...], Any]], list[int]]:
+    def stages(
+        self,
+    ) -> tuple[list[tuple[str, list[int], str, tuple[int, ...], Any, str]], list[int]]:
         """Each stage's action, operands, dtype, shape, and steps or window; and the results.
 
         See include/lastbit/recording.h.
@@ -171,7 +175,9 @@ def subscript(x: Any, indices: tuple[Any, ...]) -> Any:
 
 def transpose(x: Any, axes: Iterable[int] | None) -> Any: ...
 def detach(x: Any) -> Any: ...
-def sum(x: Any, axes: Iterable[int] | None, keepdims: bool, dtype: Any) -> Any: ...
+def reduce(
+    function: str, x: Any, axes: Iterable[int] | None, keepdims: bool, dtype: Any, correction: float
+) -> Any: ...
 def broadcast(x: Any, shape: Iterable[int]) -> Any: ...
 def index(shape: Iterable[int], strides: Iterable[int], offset: int) -> Any: ...
 def draw(

@@ -1,13 +1,13 @@
 """Fused functions."""
 
 import functools
-import operator
 import pkgutil
 import types
-from collections.abc import Callable, Iterable
-from typing import Any, Self, SupportsIndex, overload
+from collections.abc import Callable
+from typing import Any, Self, overload
 
-from lastbit import _adapters, _core, _functions, _stand_in
+from lastbit import _adapters, _core, _stand_in
+from lastbit._reductions import sum as sum  # where pickles look for it
 
 _core.set_stand_in_type(_stand_in.StandIn)
 
@@ -94,41 +94,6 @@ def fuse(function: Any = ..., *, strict: bool = False) -> Any:
     fused = Fused(function, getattr(function, "__name__", "fuse"), strict)
     functools.update_wrapper(fused, function, updated=())
     return fused
-
-
-def sum(
-    x: Any,
-    axis: SupportsIndex | str | Iterable[int | str] | None = None,
-    keepdims: bool = False,
-    dtype: Any = None,
-    *,
-    out: Any = None,
-) -> Any:
-    """The sum over `axis`, in a float dtype of x or else the integer that its library gives.
-
-    It joins the pass that computes x. Its bits depend on the values, shape and axes alone. The
-    error is under (log₂ n + 8) · u · Σ|x| before the last rounding, u being the unit roundoff of
-    float32, or of float64 for float64. On pandas, xarray and masked objects it skips what their
-    own sum skips, keeps the other labels, and takes an axis by name.
-    """
-    if keepdims not in (False, True):  # NumPy's third argument is the dtype
-        raise TypeError(f"sum: keepdims must be a bool, not {keepdims!r}")
-    if out is not None and (_adapters.labelled(x) or _adapters.labelled(out)):
-        return _functions.mul(sum(x, axis, keepdims, dtype), True, out=out)
-    if adapter := _adapters.labelled(x):
-        return adapter.sum(x, axis, bool(keepdims), dtype)
-    axes = None if axis is None else axes_of(axis)
-    arguments = (x, axes, bool(keepdims), dtype)
-    total = _core.single_sum(*arguments) if out is None else None
-    return _core.call_fused(_core.sum, "sum", arguments, {}, out) if total is None else total
-
-
-def axes_of(axis: Any) -> tuple[int, ...]:
-    is_several = isinstance(axis, Iterable) and getattr(axis, "ndim", 1) != 0
-    try:
-        return tuple(map(operator.index, axis if is_several else (axis,)))
-    except TypeError:
-        raise TypeError(f"sum: axis must be an integer or several, not {axis!r}") from None
 
 
 def stop_gradient(x: Any) -> Any:

@@ -100,9 +100,23 @@ def ufunc(function: Any, how: str, /, *args: Any, **kwargs: Any) -> Any:
         _refuse(f"{name}.{how}")
     if name == "reciprocal" and not _is_float(args[0]):
         _refuse("reciprocal of integers")
+    if _core.can_break() and all(map(_is_short_integer, args)) and not _has_integer_loops(function):
+        _refuse(f"{name} of short integers in 16 or 32 bits")
     if unknown := kwargs.keys() - {"out"}:
         _refuse(f"{name} with {min(unknown)}=")
     return _call(name, args, _single_out(kwargs))
+
+
+def _is_short_integer(x: Any) -> bool:
+    """Or a Python int, which does not widen one."""
+    if not _is_array(x):
+        return isinstance(x, int)
+    return _core.dtype_of(x) in ("bool", "int8", "uint8", "int16", "uint16")
+
+
+@functools.cache
+def _has_integer_loops(function: Any) -> bool:
+    return any(types.startswith("b") for types in function.types)
 
 
 def _single_out(kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -231,6 +245,8 @@ _OWN["invert"] = functools.partial(_on_bools, "invert", lb.logical_not)
 
 @_own("round", "around")
 def _round(x: Any, decimals: int = 0) -> Any:
+    if _is_array(x) and _core.dtype_of(x) == "bool":
+        _refuse("round of bools")
     return lb.round(x) if decimals == 0 else _refuse("round with decimals=")
 
 
@@ -252,7 +268,9 @@ def _sum(x: Any, axis: Any = None, *rest: Any, keepdims: bool = False, dtype: An
     if rest:
         keepdims, dtype = (rest[0], dtype) if _is_torch(x) else (keepdims, rest[0])
     axes = axis if axis is None or isinstance(axis, tuple | list) else (axis,)
-    return _core.sum(x, (axes or None) if _is_torch(x) else axes, bool(keepdims), dtype)
+    return _core.reduce(
+        "sum", x, (axes or None) if _is_torch(x) else axes, bool(keepdims), dtype, 0
+    )
 
 
 def _activation(name: str, x: Any, inplace: bool = False) -> Any:

@@ -140,7 +140,7 @@ class StandIn(_core.Value):
     __or__, __ror__, __ior__ = _operators("or", "bitwise_or")
     __xor__, __rxor__, __ixor__ = _operators("xor", "bitwise_xor")
     __invert__ = _spelled(_spellings.find("invert"), operator.invert)
-    __pos__ = _spelled(lb.clone, operator.pos)
+    __pos__ = _spelled(lambda x: lb.clone(x) if x.ndim else x * True, operator.pos)
     __copy__ = _spelled(lb.clone, copy.copy)
     __getitem__ = _spelled(lambda x, index: _core.subscript(x, _entries(index)), operator.getitem)
     __setitem__ = _spelled(_set_item, operator.setitem, writes=True)

@@ -124,6 +124,8 @@ void Arguments::restore_in(nb::handle holder) {
   if (PyTuple_Check(x) || PyFunction_Check(x)) return;
   const auto restore = [&](nb::handle entry) { return restored(entry, 0); };
   if (PyType_Check(x)) {
+    // From Python 3.12 on, a built-in type has no dict there.
+    if (!PyType_HasFeature(reinterpret_cast<PyTypeObject*>(x), Py_TPFLAGS_HEAPTYPE)) return;
     restore_in(reinterpret_cast<PyTypeObject*>(x)->tp_dict);
     return PyType_Modified(reinterpret_cast<PyTypeObject*>(x));
   }
@@ -133,8 +135,8 @@ void Arguments::restore_in(nb::handle holder) {
     return;
   }
   for (const Container kind : {Container::list, Container::dict, Container::dataclass}) {
-    const bool is_of_kind = kind == Container::list   ? PyList_Check(x)
-                            : kind == Container::dict ? PyDict_Check(x)
+    const bool is_of_kind = kind == Container::list   ? PyList_Check(x) != 0
+                            : kind == Container::dict ? PyDict_Check(x) != 0
                                                       : true;
     if (!is_of_kind) continue;
     if (Contents contents(holder, kind); contents.replace(restore)) contents.write_to(holder);

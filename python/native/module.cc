@@ -11,8 +11,8 @@
 #include "operators.h"
 #include "queries.h"
 #include "random.h"
+#include "reductions.h"
 #include "steps.h"
-#include "sum.h"
 #include "trace.h"
 #include "xla.h"
 
@@ -87,7 +87,7 @@ NB_MODULE(_core, module) {
   bind_functions(module);
   bind_pytorch(module);
   bind_random(module);
-  bind_sum(module);
+  bind_reductions(module);
   bind_operators(module);
   bind_breaks(module);
   bind_queries(module);

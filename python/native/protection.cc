@@ -53,7 +53,7 @@ bool is_among(nb::handle object, const Objects& objects) {
 }  // namespace
 
 TypeError changed_capture() {
-  return TypeError(
+  return TypeError(  // NOLINT(modernize-return-braced-init-list): its constructor is explicit
       "fuse: the function changes a captured array through its own library, after a recorded step "
       "has read it; pass that array as an argument, or change it with lastbit's functions");
 }

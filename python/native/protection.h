@@ -36,7 +36,7 @@ class Protection {
     nb::object copy;     // or null
   };
 
-  nb::object copy_of(nb::handle array, const Adapter& adapter);
+  static nb::object copy_of(nb::handle array, const Adapter& adapter);
   bool lock(nb::handle array);
   bool is_view_of_locked(nb::handle array) const;
   void unlock();

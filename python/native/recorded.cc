@@ -106,7 +106,7 @@ Recorded batched(const Recorded& self, i64 count) {
 }
 
 nb::tuple stages(const Recorded& self) {
-  constexpr std::array kActions = {"compute", "sum", "view", "embed"};
+  constexpr std::array kActions = {"compute", "reduce", "scan", "view", "embed"};
   Stages all = self.recording->stages();
   nb::list list;
   for (Stage& stage : all.stages) {
@@ -114,8 +114,10 @@ nb::tuple stages(const Recorded& self) {
     for (const Dims& part : stage.window) window.append(to_tuple(part));
     const nb::object how =
         stage.steps ? nb::cast(adopt(std::move(stage.steps), self.name, true)) : window;
+    const std::string_view combiner = operation(stage.combiner).name;
     list.append(nb::make_tuple(kActions[static_cast<int>(stage.action)], stage.operands,
-                               to_str(stage.type.dtype), to_tuple(stage.type.shape), how));
+                               to_str(stage.type.dtype), to_tuple(stage.type.shape), how,
+                               nb::str(combiner.data(), combiner.size())));
   }
   return nb::make_tuple(list, all.results);
 }

@@ -42,9 +42,9 @@ std::optional<Expr> Segment::find(nb::handle array) const {
 void Segment::check_fits(nb::handle array, const Described& described) {
   if (inputs.empty()) return;
   const Adapter& other = described.adapter;
-  if (&other != adapter && !other.library.equal(adapter->library) &&
-      !(other.has_scalars && adapter->accepts_numpy) &&
-      !(adapter->has_scalars && other.accepts_numpy && !has_writes_)) {
+  const bool joins_numpy = (other.has_scalars && adapter->accepts_numpy) ||
+                           (adapter->has_scalars && other.accepts_numpy && !has_writes_);
+  if (&other != adapter && !joins_numpy && !other.library.equal(adapter->library)) {
     throw Restart(std::string("fuse: an array is from ") + nb::str(other.library).c_str() +
                   " but another is from " + nb::str(adapter->library).c_str() +
                   "; convert one of them");

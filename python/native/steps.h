@@ -11,6 +11,7 @@
 #include "arrays.h"
 #include "labels.h"
 #include "random.h"
+#include "reductions.h"
 #include "trace.h"
 
 namespace lastbit::python::steps {
@@ -121,14 +122,18 @@ inline nb::object detach(nb::handle x) {
   });
 }
 
-inline nb::object sum(nb::handle x, nb::handle axes, bool keepdims, nb::handle dtype) {
-  if (has_labels(x)) return ask_labels("library_sum", nb::make_tuple(x, axes, keepdims, dtype));
-  const auto summed = axes.is_none() ? std::nullopt : std::optional(to_dims(axes));
-  const auto type =
-      dtype.is_none() ? std::nullopt : std::optional(to_dtype(dtype, {"sum", "dtype"}));
-  return step_on("sum", x, [&](Trace& trace, Expr terms) {
+inline nb::object reduce(const nb::str& name, nb::handle x, nb::handle axes, bool keepdims,
+                         nb::handle dtype, double correction) {
+  const char* const function = name.c_str();
+  if (has_labels(x)) {
+    if (std::string_view(function) != "sum")
+      throw Break(Site{function, "x"} + "has labels or a mask; use its own method");
+    return ask_labels("library_sum", nb::make_tuple(x, axes, keepdims, dtype));
+  }
+  const ReduceOptions options = reduce_options(function, axes, keepdims, dtype, correction);
+  return step_on(function, x, [&](Trace& trace, Expr terms) {
     trace.segment.elementwise = false;
-    return trace.result(terms.recording->sum(terms, summed, keepdims, type), {});
+    return trace.result(terms.recording->reduce(function, terms, options), {});
   });
 }
 
@@ -225,7 +230,8 @@ inline void bind(nb::module_& module) {
   module.def("subscript", subscript);
   module.def("transpose", transpose, x, "axes"_a.none());
   module.def("detach", detach);
-  module.def("sum", sum, x, "axes"_a.none(), "keepdims"_a, "dtype"_a.none());
+  module.def("reduce", reduce, "function"_a, x, "axes"_a.none(), "keepdims"_a, "dtype"_a.none(),
+             "correction"_a);
   module.def("broadcast", broadcast);
   module.def("index", index);
   module.def("draw", draw, "function"_a, x, "p"_a.none(), "seed"_a.none(), "is_fresh"_a,

@@ -170,7 +170,7 @@ void Trace::refuse(const std::exception_ptr& error) {
   } catch (...) {
     raise_current();
   }
-  const nb::python_error raised;
+  nb::python_error raised;
   if (mode != Mode::record && !refusal) {
     refusal = nb::borrow(raised.value());
     if (!has_failed_) {
@@ -180,7 +180,8 @@ void Trace::refuse(const std::exception_ptr& error) {
               : "lastbit cannot leave this step to the array's library while it differentiates.");
     }
   }
-  throw raised;
+  raised.restore();
+  throw nb::python_error();
 }
 
 }  // namespace lastbit::python

@@ -126,8 +126,7 @@ void convert(std::string_view function, const Operand& x, const View* out, DType
   key.add(from, 4);
   key.add(dtype, 4);
   const Single& single = key.find([&](Builder& builder) {
-    return Output{
-        builder.cast(builder.add(x.number ? Kind::number : Kind::input, from, {}), dtype)};
+    return builder.cast(builder.add(x.number ? Kind::number : Kind::input, from, {}), dtype);
   });
   operands.run(*single.compiled, dtype, order, library);
 }
@@ -175,7 +174,7 @@ void call(Op op, std::span<const Operand> arguments, const View* out, Library& l
       if (value.number == nullptr)
         value.node = builder.add(Kind::input, value.dtype, {}, {}, slot++);
     }
-    return Output{builder.stored(builder.apply(row, signature, values), dtype)};
+    return builder.stored(builder.apply(row, signature, values), dtype);
   });
   operands.run(*single.compiled, dtype, Order::same, library);
 }

@@ -4,33 +4,33 @@
 #include <utility>
 
 #include "api/cache.h"
+#include "cpu/backend.h"
+#include "cuda/backend.h"
 
 namespace lastbit {
 namespace {
 
-constexpr std::size_t kMostPrograms = 2048;
+constexpr std::size_t kMostKernels = 2048;
 constexpr std::size_t kMostKeyBytes = 8 << 20;
 
 }  // namespace
 
-Compiled::Compiled(Program program)
-    : program_(std::move(program)), is_index_(program_.input_count()) {
-  for (const Node& node : program_.nodes) {
-    if (node.kind == Kind::index) is_index_[node.slot] = true;
-  }
+const Backend& backend_of(Device device) {
+  return device.is_cpu() ? cpu::backend() : cuda::backend();
 }
+
+Compiled::Compiled(Kernel kernel) : kernel_(std::move(kernel)) { kernel_.verify(); }
 
 Compiled::~Compiled() {
-  delete cpu_.load();
-  delete cuda_.load();
+  for (const auto& executable : executables_) delete executable.load();
 }
 
-std::shared_ptr<const Compiled> compile(const Program& program) {
-  auto& cache = Cache<Compiled, kMostPrograms, kMostKeyBytes>::instance();
-  std::string key = program.serialise();
+std::shared_ptr<const Compiled> compile(Kernel kernel) {
+  auto& cache = Cache<Compiled, kMostKernels, kMostKeyBytes>::instance();
+  std::string key = kernel.serialise();
   if (auto known = cache.find(key)) return known;
   const std::size_t bytes = key.size();
-  return cache.add(std::move(key), std::make_shared<const Compiled>(program), bytes);
+  return cache.add(std::move(key), std::make_shared<const Compiled>(std::move(kernel)), bytes);
 }
 
 }  // namespace lastbit

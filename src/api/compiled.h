@@ -1,44 +1,39 @@
-// A Program, ready for each device that has asked for it.
+// A Kernel, ready for each kind of device that has asked for it.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <memory>
 
-#include "cpu/backend.h"
-#include "cuda/backend.h"
-#include "program/program.h"
+#include "runtime/backend.h"
 
 namespace lastbit {
 
+const Backend& backend_of(Device device);
+
 class Compiled {
  public:
-  explicit Compiled(Program program);
+  explicit Compiled(Kernel kernel);
   Compiled(const Compiled&) = delete;
   Compiled& operator=(const Compiled&) = delete;
   ~Compiled();
 
-  const Program& program() const { return program_; }
-  bool is_index(int slot) const { return is_index_[slot]; }
-  const cpu::Executable& on_cpu() const { return built(cpu_); }
-  const cuda::Executable& on_cuda() const { return built(cuda_); }
-
- private:
-  // Racing threads each build one, and the first is kept.
-  template <class Executable>
-  const Executable& built(std::atomic<const Executable*>& slot) const {
+  const Kernel& kernel() const { return kernel_; }
+  const Executable& on(Device device) const {
+    std::atomic<const Executable*>& slot = executables_[device.is_cpu() ? 0 : 1];
     const Executable* known = slot.load(std::memory_order_acquire);
     if (known != nullptr) return *known;
-    auto fresh = std::make_unique<const Executable>(program_);
+    // Racing threads each build one, and the first is kept.
+    std::unique_ptr<const Executable> fresh = backend_of(device).compile(kernel_);
     return slot.compare_exchange_strong(known, fresh.get()) ? *fresh.release() : *known;
   }
 
-  Program program_;
-  std::vector<bool> is_index_;
-  mutable std::atomic<const cpu::Executable*> cpu_ = nullptr;
-  mutable std::atomic<const cuda::Executable*> cuda_ = nullptr;
+ private:
+  Kernel kernel_;
+  mutable std::array<std::atomic<const Executable*>, 2> executables_{};
 };
 
-// From a cache of the most recently used Programs, bounded in count and in nodes.
-std::shared_ptr<const Compiled> compile(const Program& program);
+// From a cache of the most recently used Kernels, bounded in count and in nodes.
+std::shared_ptr<const Compiled> compile(Kernel kernel);
 
 }  // namespace lastbit

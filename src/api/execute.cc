@@ -29,8 +29,7 @@ View Scratch::copy_of(const View& view) {
   std::array<const View*, 2> views = {&distinct, &copy};
   copy.strides = dense_strides(copy.shape, size_of(copy.dtype), std::span(views).first(1));
   allocate(copy);
-  const Program program{{{.kind = Kind::input, .dtype = view.dtype}}, {{.node = 0}}};
-  execute(*compile(program),
+  execute(*compile(copying_kernel(view.dtype)),
           {.shape = copy.shape,
            .views = views,
            .numbers = {},
@@ -45,16 +44,15 @@ View Scratch::copy_of(const View& view) {
 }
 
 void execute(const Compiled& compiled, const Pass& pass, Library& library) {
-  const i64 size = pass.shape.product();
-  if (size == 0) return;
-  const auto outputs = pass.views.last(compiled.program().outputs.size());
+  if (pass.shape.product() == 0) return;
+  const auto outputs = pass.views.last(compiled.kernel().output_count());
   const auto input_count = static_cast<int>(pass.views.size() - outputs.size());
 
   Scratch scratch(library);
   std::forward_list<View> copies;
   for (int k = 0; k < input_count && !pass.outputs_are_fresh; ++k) {
     const View& input = *pass.views[k];
-    if (compiled.is_index(k)) continue;
+    if (compiled.kernel().operands[k].is_index) continue;
     bool clashes = false;
     for (const View* output : outputs) {
       const bool is_same = same_elements(input, *output);
@@ -67,21 +65,7 @@ void execute(const Compiled& compiled, const Pass& pass, Library& library) {
     }
   }
 
-  const bool on_cpu = pass.device.is_cpu();
-  if (on_cpu && compiled.on_cpu().run_if_trivial(pass.views, size, pass.numbers)) return;
-  const Plan plan(pass.shape, pass.views, input_count, pass.has_sum, pass.summed);
-  if (!on_cpu) {
-    compiled.on_cuda().run(plan, pass.numbers, pass.device, library);
-    return;
-  }
-  const auto run = [&] {
-    compiled.on_cpu().run(plan, pass.numbers, pass.outputs_are_fresh, &library);
-  };
-  if (compiled.on_cpu().nanoseconds(plan, pass.numbers) < cpu::kShortNanoseconds) {
-    run();
-  } else {
-    library.compute(run);
-  }
+  compiled.on(pass.device).run(pass, library);
 }
 
 void allocate_result(View& view, DType dtype, Device device, std::span<const View* const> like,

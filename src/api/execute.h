@@ -1,4 +1,4 @@
-// Runs a Program on arrays: the one way from the interfaces to the back ends.
+// Runs a Kernel on arrays: the one way from the interfaces to the back ends.
 #pragma once
 
 #include <memory>
@@ -24,18 +24,6 @@ class Scratch {
  private:
   Library& library_;
   std::vector<std::unique_ptr<char[]>> blocks_;
-};
-
-// One walk over memory. `views` are the Program's inputs and then its outputs; they are checked
-// already, and broadcast to `shape`.
-struct Pass {
-  const Dims& shape;
-  std::span<const View*> views;
-  std::span<const u64> numbers;
-  Device device;
-  bool has_sum = false;
-  u64 summed = 0;
-  bool outputs_are_fresh = false;  // so no input overlaps them
 };
 
 // First copies any input that an output overlaps, unless each element lies on its own result.

@@ -52,7 +52,7 @@ const Single& program_of(Distribution distribution, DType dtype, const View* p) 
     } else if (distribution == Distribution::bernoulli) {
       nodes.p = builder.add_number({DType::float64, 0});
     }
-    return Output{builder.cast(add_draw(builder, distribution, dtype, nodes), dtype)};
+    return builder.cast(add_draw(builder, distribution, dtype, nodes), dtype);
   });
 }
 

@@ -23,14 +23,14 @@ struct Single {
 // Everything that shapes the Program of a single call, in 64 bits.
 class Key {
  public:
-  enum class Family : u8 { operation = 1, conversion, draw, sum };
+  enum class Family : u8 { operation = 1, conversion, draw };
 
   explicit Key(Family family) : bits_(static_cast<u64>(family)) {}
   void add(auto field, int bits) {
     bits_ |= static_cast<u64>(field) << std::exchange(used_, used_ + bits);
   }
 
-  // `build(builder)` gives the Output.
+  // `build(builder)` gives the output's node.
   template <class Build>
   const Single& find(const Build& build) const {
     for (const Single* known = list().load(std::memory_order_acquire); known != nullptr;
@@ -38,7 +38,7 @@ class Key {
       if (known->key == bits_) return *known;
     }
     Builder builder;
-    const Output output = build(builder);
+    const NodeId output = build(builder);
     return insert(std::move(builder), output);
   }
 
@@ -49,7 +49,7 @@ class Key {
     static std::array<std::atomic<const Single*>, 1 << kListBits> lists{};
     return lists[bits_ * 0x9e3779b97f4a7c15 >> (64 - kListBits)];
   }
-  const Single& insert(Builder builder, Output output) const;
+  const Single& insert(Builder builder, NodeId output) const;
 
   u64 bits_;
   int used_ = 3;

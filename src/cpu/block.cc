@@ -5,42 +5,22 @@
 #include <bit>
 #include <cstring>
 #include <functional>
-#include <memory>
 
-#include "cpu/packing.h"
+#include "cpu/thresholds.h"
 
 namespace lastbit::cpu {
 namespace {
 
-constexpr i64 kMostBufferBytes = 512 << 10;
-constexpr i64 kGroupBytes = kGroup * 8;
-// Fewer bytes than this are likely in the cache already, where prefetching only costs.
-constexpr i64 kPrefetchFrom = 12 << 20;
 // A Tape's blocks, per operand: in the cache, and far past it.
 constexpr i64 kTapedBytes = 2048;
 constexpr i64 kFarTapedBytes = 512;
 constexpr i64 kLeastTapedBlocks = 8;
 constexpr i64 kMostTapedCostPerByte = 2;
 
-char* thread_memory(i64 bytes) {
-  struct alignas(kLine) Line {
-    char bytes[kLine];
-  };
-  thread_local struct {
-    std::unique_ptr<Line[]> lines;
-    i64 size = 0;
-  } memory;
-  if (bytes > memory.size) {
-    memory.lines = std::make_unique<Line[]>(bytes / kLine + 1);
-    memory.size = bytes;
-  }
-  return memory.lines[0].bytes;
-}
-
 }  // namespace
 
 i64 block_capacity(const Schedule& schedule, i64 wanted) {
-  const i64 fits = kMostBufferBytes / (i64{schedule.buffer_count} * schedule.widest);
+  const i64 fits = thresholds().most_buffer_bytes / (i64{schedule.buffer_count} * schedule.widest);
   return std::max(kGroup, static_cast<i64>(std::bit_floor<u64>(std::min(wanted, fits))));
 }
 
@@ -52,42 +32,36 @@ Piece piece_at(const Plan& plan, i64 first, i64 most) {
   return {first, width, std::min(most / width, height - first / width % height)};
 }
 
-Block::Block(const Job& job, i64 capacity, i64 spare_bytes)
+Block::Block(const Job& job, i64 capacity)
     : job_(job),
       input_count_(static_cast<int>(job.schedule.inputs.size())),
       output_count_(static_cast<int>(job.schedule.outputs.size())),
-      // The room for padding also keeps buffers out of each other's cache sets.
-      buffer_bytes_(
-          round_up((std::min(capacity, job.plan.size()) + kGroup) * job.schedule.widest, kLine)) {
+      loop_{job.schedule} {
   const Schedule& schedule = job.schedule;
+  // The room for padding also keeps buffers out of each other's cache sets.
+  loop_.buffer_bytes =
+      round_up((std::min(capacity, job.plan.size()) + kGroup) * schedule.widest, kLine);
   const i64 operand_count = std::ssize(job.plan.operands());
-  const i64 number_bytes = std::ssize(schedule.number_sizes) * kGroupBytes;
   const i64 data_bytes =
-      buffer_bytes_ * schedule.buffer_count + number_bytes + round_up(spare_bytes, kLine);
-  buffers_ = thread_memory(
-      data_bytes + schedule.value_count * i64{sizeof(Stream)} +
-      operand_count * i64{3 * sizeof(char*) + sizeof(Loaded) + sizeof(int) + sizeof(bool)});
-  char* number = buffer(schedule.buffer_count);
-  spare_ = number + number_bytes;
-  values_ = reinterpret_cast<Stream*>(buffers_ + data_bytes);
+      loop_.buffer_bytes * schedule.buffer_count + StepLoop::number_bytes(schedule);
+  loop_.buffers =
+      thread_memory(data_bytes + schedule.value_count * i64{sizeof(Stream)} +
+                    operand_count * i64{3 * sizeof(char*) + sizeof(Loaded) +
+                                        sizeof(Prefetcher::Range) + sizeof(int) + sizeof(bool)});
+  values_ = loop_.values = reinterpret_cast<Stream*>(loop_.buffers + data_bytes);
   at_ = reinterpret_cast<char**>(values_ + schedule.value_count);
-  destinations_ = at_ + operand_count;
+  destinations_ = loop_.destinations = at_ + operand_count;
   row_steps_ = reinterpret_cast<i64*>(destinations_ + operand_count);
   loaded_ = reinterpret_cast<Loaded*>(row_steps_ + operand_count);
-  fetched_ = reinterpret_cast<int*>(loaded_ + operand_count);
+  ranges_ = reinterpret_cast<Prefetcher::Range*>(loaded_ + operand_count);
+  fetched_ = reinterpret_cast<int*>(ranges_ + operand_count);
   is_direct_ = reinterpret_cast<bool*>(fetched_ + operand_count);
   const i64 bytes = job.plan.size() * schedule.widest * operand_count;
   // One step alone keeps the hardware's prefetchers going.
-  if (bytes >= kPrefetchFrom && schedule.steps.size() > 1) choose_prefetched();
+  if (bytes >= thresholds().prefetched_bytes && schedule.steps.size() > 1) choose_prefetched();
 
   for (int k = 0; k < input_count_; ++k) loaded_[k].rows = 0;
-  for (std::size_t k = 0; k < schedule.number_sizes.size(); ++k) {
-    const int size = schedule.number_sizes[k];
-    fill_group(number, &job.numbers[k], size);
-    values_[input_count_ + k] = {number, 0};
-    number += kGroup * (size == 0 ? 8 : size);
-  }
-  for (const Schedule::Table& table : schedule.tables) values_[table.value] = table.stream;
+  loop_.bind_constants(job.numbers, buffer(schedule.buffer_count));
 }
 
 bool Block::is_dense(int operand, const Piece& piece) const {
@@ -117,7 +91,6 @@ void Block::gather(int input, const Piece& piece, i64 offset) {
 
 void Block::scatter(int output, const Piece& piece, i64 offset) {
   const Schedule::Result& result = job_.schedule.outputs[output];
-  if (result.summed) return;
   const int size = size_of(result.dtype);
   const int operand = job_.plan.input_count() + output;
   const Movers& movers = *job_.schedule.target.movers;
@@ -136,8 +109,7 @@ void Block::bind_input(int input, const Piece& piece, const Piece& unit) {
   const Grid cells = grid(input);
   Loaded& loaded = loaded_[input];
   row_steps_[input] = cells.across;
-  if (!kind.is_index && !kind.is_summed && cells.along == 0 &&
-      (unit.rows == 1 || cells.across == 0)) {
+  if (!kind.is_index && cells.along == 0 && (unit.rows == 1 || cells.across == 0)) {
     fill_group(buffer(input), cells.data, kind.size);
     loaded.rows = 0;
     values_[input] = {buffer(input), 0};
@@ -160,13 +132,12 @@ void Block::bind_input(int input, const Piece& piece, const Piece& unit) {
 void Block::bind_output(int output, const Piece& unit) {
   const Schedule::Result& result = job_.schedule.outputs[output];
   const int operand = job_.plan.input_count() + output;
-  const bool direct = unit.size() % kGroup == 0 && !result.summed && !job_.streams &&
-                      is_dense(operand, unit) && !is_read_after(output);
+  const bool direct = unit.size() % kGroup == 0 && !job_.streams && is_dense(operand, unit) &&
+                      !is_read_after(output);
   row_steps_[operand] =
       direct ? job_.plan.stride(operand, 1) : unit.columns * size_of(result.dtype);
   is_direct_[output] = direct;
-  if (result.buffer != Schedule::kNone)
-    destinations_[output] = direct ? at_[operand] : buffer(result.buffer);
+  destinations_[output] = direct ? at_[operand] : buffer(result.buffer);
 }
 
 void Block::next_row() {
@@ -191,8 +162,7 @@ void Block::run(const Piece& piece) {
         grid(plan.input_count()), grid(0), piece.columns, piece.rows);
     return;
   }
-  const bool by_rows = piece.rows > 1 && piece.columns >= kDirectRow &&
-                       piece.columns % kGroup == 0 && !plan.has_sum();
+  const bool by_rows = piece.rows > 1 && piece.columns >= kDirectRow && piece.columns % kGroup == 0;
   const Piece unit{piece.first, piece.columns, by_rows ? 1 : piece.rows};
   for (int k = 0; k < input_count_; ++k) {
     if (schedule.inputs[k].size != 0) bind_input(k, piece, unit);
@@ -285,49 +255,12 @@ void Block::run_range(i64 first, i64 count) {
     values_[k] = {buffer(k), schedule.inputs[k].size};
     loaded_[k].rows = 0;
   }
-  for (int k = 0; k < output_count_; ++k) {
-    if (schedule.outputs[k].buffer != Schedule::kNone)
-      destinations_[k] = buffer(schedule.outputs[k].buffer);
-  }
+  for (int k = 0; k < output_count_; ++k) destinations_[k] = buffer(schedule.outputs[k].buffer);
   compute(count, 0);
   each_piece([&](const Piece& piece, i64 offset) {
     for (int k = 0; k < output_count_; ++k) scatter(k, piece, offset);
   });
 }
-
-// Steps touch memory in bursts, so each fetches its share of the next block meanwhile.
-class Block::Prefetcher {
- public:
-  Prefetcher(const Block& block, i64 ahead) : block_(block), ahead_(ahead) {
-    if (ahead != 0)
-      share_ =
-          pieces_of(ahead * block.fetched_bytes_, kLine * std::ssize(block.job_.schedule.steps));
-  }
-
-  void fetch_share() {
-    for (i64 lines = share_; lines > 0; --lines, at_ += kLine) {
-      if (at_ >= end_ && !start_next_operand()) return;
-      __builtin_prefetch(std::bit_cast<const char*>(at_), 0, 2);
-    }
-  }
-
- private:
-  bool start_next_operand() {
-    if (next_ == block_.fetched_count_) return false;
-    const int operand = block_.fetched_[next_++];
-    const i64 bytes = ahead_ * block_.job_.plan.operands()[operand].size;
-    at_ = std::bit_cast<u64>(block_.at_[operand]) + bytes;
-    end_ = at_ + bytes;
-    return true;
-  }
-
-  const Block& block_;
-  i64 ahead_;
-  i64 share_ = 0;
-  int next_ = 0;
-  u64 at_ = 0;
-  u64 end_ = 0;
-};
 
 // Those that lie dense, and one updated in place only once.
 void Block::choose_prefetched() {
@@ -345,31 +278,15 @@ void Block::choose_prefetched() {
 }
 
 void Block::compute(i64 count, i64 prefetch_ahead) {
-  const std::vector<Schedule::Step>& steps = job_.schedule.steps;
-  // Kernels differ in width, so one that feeds another fills whole groups.
-  if (steps.size() > 1) count = round_up(count, kGroup);
-  Prefetcher prefetcher(*this, prefetch_ahead);
-  std::array<i64, kMostPackings> counts;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  counts[0] = count;
-  for (const Schedule::Step& step : steps) {
-    prefetcher.fetch_share();
-    std::array<Stream, kMaxArguments> in;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    i64 moves = 0;
-    for (int k = 0; k < step.arity; ++k) {
-      in[k] = values_[step.arguments[k]];
-      moves |= in[k].step;
-    }
-    // Work on values that are constant over the block is done for one group.
-    const bool is_output = step.output != Schedule::kNone;
-    const bool varies = moves != 0 || is_output || step.pack != nullptr;
-    char* const out = is_output ? destinations_[step.output] : buffer(step.buffer);
-    if (step.pack != nullptr) {
-      counts[step.packing] = step.pack(out, in.data(), count);
-    } else if (const i64 elements = varies ? counts[step.packing] : kGroup; elements != 0) {
-      step.kernel(out, in.data(), elements);
-    }
-    values_[step.result] = {out, varies ? step.size : 0};
+  const auto steps = std::ssize(job_.schedule.steps);
+  if (steps > 1) count = round_up(count, kGroup);
+  if (prefetch_ahead == 0) return loop_.run(count, [] {});
+  for (int k = 0; k < fetched_count_; ++k) {
+    const i64 bytes = prefetch_ahead * job_.plan.operands()[fetched_[k]].size;
+    ranges_[k] = {std::bit_cast<u64>(at_[fetched_[k]]) + bytes, bytes};
   }
+  Prefetcher prefetcher(std::span(ranges_, fetched_count_), steps);
+  loop_.run(count, [&] { prefetcher.fetch_share(); });
 }
 
 }  // namespace lastbit::cpu

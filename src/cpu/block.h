@@ -4,7 +4,8 @@
 #include <span>
 
 #include "cpu/groups.h"
-#include "cpu/schedule.h"
+#include "cpu/prefetcher.h"
+#include "cpu/step_loop.h"
 #include "cpu/tape.h"
 #include "layout/plan.h"
 
@@ -37,7 +38,7 @@ class Block {
  public:
   static constexpr i64 kDirectRow = 64;
 
-  Block(const Job& job, i64 capacity, i64 spare_bytes = 0);
+  Block(const Job& job, i64 capacity);
 
   // Operands that lie dense over the piece are used in place, if its size is whole groups. So are
   // those that lie dense along rows of kDirectRow elements or more, if a row is whole groups.
@@ -47,12 +48,7 @@ class Block {
   // `count` consecutive elements in the Plan's order, across rows and outer dimensions.
   void run_range(i64 first, i64 count);
 
-  // The block's terms of a summed output.
-  const char* terms(int output) const { return values_[job_.schedule.outputs[output].value].data; }
-  char* spare() const { return spare_; }
-
  private:
-  class Prefetcher;
   // What an input's buffer holds, so that a broadcast row is gathered once.
   struct Loaded {
     char* from;
@@ -63,7 +59,7 @@ class Block {
   Grid grid(int operand) const {
     return {at_[operand], job_.plan.stride(operand, 0), job_.plan.stride(operand, 1)};
   }
-  char* buffer(int index) const { return buffers_ + index * buffer_bytes_; }
+  char* buffer(int index) const { return loop_.buffer(index); }
   bool is_dense(int operand, const Piece& piece) const;
   bool is_read_after(int output) const;
   void bind_input(int input, const Piece& piece, const Piece& unit);
@@ -80,15 +76,14 @@ class Block {
   const Job& job_;
   int input_count_;
   int output_count_;
-  i64 buffer_bytes_;
+  StepLoop loop_;
   Tape tape_;
-  char* buffers_;
-  char* spare_;
   Stream* values_;
   char** at_;            // each operand's address at the current corner
   char** destinations_;  // where each output's step writes
   i64* row_steps_;       // from one row of an operand's stream to the next
   Loaded* loaded_;
+  Prefetcher::Range* ranges_;
   int* fetched_;  // the operands to prefetch
   int fetched_count_ = 0;
   i64 fetched_bytes_ = 0;  // in one element of each

@@ -24,7 +24,7 @@ Link link_of(const Node& node, int k) {
 
 std::vector<Chain> find_chains(const Program& program, const ChainKernels& kernels) {
   std::vector<int> uses(program.nodes.size());
-  for (const Output& output : program.outputs) ++uses[output.node];
+  for (const NodeId output : program.outputs) ++uses[output];
   for (const Node& node : program.nodes) {
     for (const NodeId argument : node.arguments()) ++uses[argument];
   }

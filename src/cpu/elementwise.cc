@@ -6,14 +6,11 @@
 #include <numeric>
 
 #include "cpu/one_step.h"
+#include "cpu/thresholds.h"
 
 namespace lastbit::cpu {
 namespace {
 
-constexpr i64 kBlockBytes = 4096;  // per buffer, so that a step's operands are in L1
-// Far past the cache, short turns keep all operands' streams in flight at once.
-constexpr i64 kFarBlockBytes = 1024;
-constexpr i64 kFarBytes = 4 << 20;
 constexpr i64 kBandBytes = 16384;
 constexpr i64 kTileBytes = 128 << 10;
 constexpr i64 kNearBytes = 256 << 10;  // per operand, which L2 holds
@@ -22,8 +19,9 @@ constexpr i64 kLongRow = 1024;  // from this on, a row's tail is not worth shari
 
 i64 row_capacity(const Job& job) {
   const Schedule& schedule = job.schedule;
-  const bool is_far = job.plan.size() * schedule.widest >= kFarBytes && schedule.steps.size() <= 2;
-  return block_capacity(schedule, (is_far ? kFarBlockBytes : kBlockBytes) / schedule.widest);
+  const bool is_far =
+      job.plan.size() * schedule.widest >= thresholds().dram_bytes && schedule.steps.size() <= 2;
+  return block_capacity(schedule, thresholds().block_bytes / (is_far ? 4 : 1) / schedule.widest);
 }
 
 // The elements from `first` to where the first output meets a cache line.
@@ -106,7 +104,7 @@ void run_rows(const Job& job, const Crew& crew) {
 // Many whole rows to a block: if it can be, so many that it is whole groups too.
 void run_short_rows(const Job& job, const Crew& crew) {
   const i64 width = job.plan.extent(0);
-  const i64 capacity = block_capacity(job.schedule, kBlockBytes / job.schedule.widest);
+  const i64 capacity = block_capacity(job.schedule, thresholds().block_bytes / job.schedule.widest);
   const i64 both = std::lcm(width, kGroup);
   const i64 unit = both <= capacity ? both : std::min(width, capacity);
   const i64 length = std::max<i64>(1, std::min(capacity, row_capacity(job)) / unit) * unit;
@@ -180,11 +178,12 @@ void run_elementwise(const Job& job, const Crew& crew) {
     run_tiles({job.schedule, Plan(plan, 1, 0), job.numbers}, crew, kTileBytes, kGroup);
   } else if (width * plan.extent(1) < kShortRow && longest_outer_dimension(plan) != 1) {
     const Plan turned(plan, longest_outer_dimension(plan), 1);
-    run_tiles({job.schedule, turned, job.numbers}, crew, kBlockBytes, 1);
+    run_tiles({job.schedule, turned, job.numbers}, crew, thresholds().block_bytes, 1);
   } else if (plan.is_transposed()) {
     // Narrow tiles are gathered whole, best into L1; but far operands need long runs.
     const bool is_near = plan.size() * job.schedule.widest <= kNearBytes;
-    run_tiles(job, crew, width < Block::kDirectRow && is_near ? kBlockBytes : kTileBytes, kGroup);
+    run_tiles(job, crew,
+              width < Block::kDirectRow && is_near ? thresholds().block_bytes : kTileBytes, kGroup);
   } else if (width >= kLongRow || plan.extent(1) == 1) {
     run_rows(job, crew);
   } else if (width >= kShortRow) {

@@ -1,4 +1,4 @@
-// Cuts a Plan without sums into blocks.
+// Cuts a Plan without rows into blocks.
 #pragma once
 
 #include "cpu/block.h"

@@ -5,7 +5,7 @@
 #include <memory>
 #include <numeric>
 
-#include "cpu/backend.h"
+#include "cpu/map_executable.h"
 #include "layout/plan.h"
 
 namespace lastbit::cpu {
@@ -27,7 +27,7 @@ const u16* half_table(const Node& node) {
   std::iota(entries->begin(), entries->end(), u16{0});
   const View view(*entries);
   const std::array views = {&view, &view};
-  Executable(table_program(node)).run(Plan(view.shape, views, 1), {}, true);
+  MapExecutable(table_program(node)).run(Plan(view.shape, views, 1), {}, true);
   return slot.compare_exchange_strong(known, entries.get()) ? entries.release()->data()
                                                             : known->data();
 }

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstring>
 
-#include "cpu/groups.h"
+#include "cpu/step_loop.h"
 
 namespace lastbit::cpu {
 
@@ -26,7 +26,7 @@ void run_one_group(const Schedule& schedule, std::span<const Grid> operands, i64
   // NOLINTBEGIN(cppcoreguidelines-pro-type-member-init): written before they are read
   std::array<Group, Schedule::kMostGroups> groups;
   std::array<Stream, Schedule::kMostGroupValues> values;
-  std::array<Stream, kMaxArguments> in;
+  std::array<char*, Schedule::kMostGroups> destinations;
   // NOLINTEND(cppcoreguidelines-pro-type-member-init)
   const i64 input_count = std::ssize(schedule.inputs);
   for (int k = 0; k < input_count; ++k) {
@@ -37,18 +37,11 @@ void run_one_group(const Schedule& schedule, std::span<const Grid> operands, i64
     fill_group(groups[k].bytes, operands[k].data, input.size);
     move_row(schedule, {groups[k].bytes, input.size, 0}, operands[k], input.size, count);
   }
-  for (int k = 0; k < std::ssize(schedule.number_sizes); ++k) {
-    char* const group = groups[schedule.buffer_count + k].bytes;
-    fill_group(group, &numbers[k], schedule.number_sizes[k]);
-    values[input_count + k] = {group, 0};
-  }
-  for (const Schedule::Table& table : schedule.tables) values[table.value] = table.stream;
-
-  for (const Schedule::Step& step : schedule.steps) {
-    for (int k = 0; k < step.arity; ++k) in[k] = values[step.arguments[k]];
-    step.kernel(groups[step.buffer].bytes, in.data(), kGroup);
-    values[step.result] = {groups[step.buffer].bytes, step.size};
-  }
+  for (std::size_t k = 0; k < schedule.outputs.size(); ++k)
+    destinations[k] = groups[schedule.outputs[k].buffer].bytes;
+  const StepLoop loop{schedule, values.data(), destinations.data(), groups[0].bytes, sizeof(Group)};
+  loop.bind_constants(numbers, loop.buffer(schedule.buffer_count));
+  loop.run(kGroup, [] {});
   for (int k = 0; k < std::ssize(schedule.outputs); ++k) {
     const int size = size_of(schedule.outputs[k].dtype);
     move_row(schedule, operands[input_count + k],

@@ -30,8 +30,8 @@ class Packer {
       for (int k = 0; k < node.arity; ++k) node.args[k] = value(node.args[k], home(id));
       copies_[{id, home(id)}] = result_.add(node);
     }
-    std::vector<Output> outputs = program_.outputs;
-    for (Output& output : outputs) output.node = value(output.node, 0);
+    std::vector<NodeId> outputs = program_.outputs;
+    for (NodeId& output : outputs) output = value(output, 0);
     Program packed{std::move(result_.nodes), std::move(outputs)};
     drop_dead_nodes(packed);
     return packed;
@@ -57,7 +57,7 @@ class Packer {
       if (node.is(Op::where) && past_wheres(id, guards_.of(id)) != id) continue;
       for (const NodeId argument : node.arguments()) use(argument, guards_.of(id));
     }
-    for (const Output& output : program_.outputs) use(output.node, 0);
+    for (const NodeId output : program_.outputs) use(output, 0);
     for (const auto& [id, guard] : moves) profits[guard] -= kCostPerMove;
     for (const auto& [guard, profit] : profits) {
       const auto slot = static_cast<u32>(packings_.size() + 1);

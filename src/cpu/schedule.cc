@@ -16,7 +16,7 @@ bool only_draws_read(const Program& program, NodeId positions) {
     return std::ranges::count(node.arguments().subspan(draws ? 1 : 0), positions) != 0;
   };
   return std::ranges::none_of(program.nodes, reads_otherwise) &&
-         std::ranges::count(program.outputs, positions, &Output::node) == 0;
+         std::ranges::count(program.outputs, positions) == 0;
 }
 
 }  // namespace
@@ -56,21 +56,13 @@ Schedule::Schedule(const Program& given)
       }
     }
   }
-  is_plain_copy = steps.empty() && program.outputs.size() == 1 && program.outputs[0].summed == 0 &&
-                  program.nodes[program.outputs[0].node].kind == Kind::input && inputs.size() == 1;
+  is_plain_copy = steps.empty() && program.outputs.size() == 1 &&
+                  program.nodes[program.outputs[0]].kind == Kind::input && inputs.size() == 1;
 
   // Each output has a step of its own, which can then write straight to the output's memory.
-  // A sum can take its terms from an input itself, unless another output may overwrite them first.
-  const bool only_sums =
-      std::ranges::all_of(program.outputs, [](const Output& output) { return output.summed != 0; });
-  for (const Output& output : program.outputs) {
-    const DType dtype = program.nodes[output.node].dtype;
-    int step = step_of[output.node];
-    if (only_sums && program.nodes[output.node].kind == Kind::input) {
-      inputs[values[output.node]].is_summed = true;
-      outputs.push_back({values[output.node], kNone, kNone, dtype, true});
-      continue;
-    }
+  for (const NodeId output : program.outputs) {
+    const DType dtype = program.nodes[output].dtype;
+    int step = step_of[output];
     if (step == kNone || steps[step].output != kNone) {
       const int size = size_of(dtype);
       step = static_cast<int>(steps.size());
@@ -80,14 +72,13 @@ Schedule::Schedule(const Program& given)
                        0,
                        kNone,
                        1,
-                       {values[output.node]}});
+                       {values[output]}});
     }
     steps[step].output = static_cast<int>(outputs.size());
-    outputs.push_back({steps[step].result, step, kNone, dtype, output.summed != 0});
+    outputs.push_back({steps[step].result, step, kNone, dtype});
   }
   assign_buffers();
   const bool needs_no_block =
-      std::ranges::none_of(outputs, &Result::summed) &&
       std::ranges::none_of(steps, [](const Step& step) { return step.pack != nullptr; }) &&
       std::ranges::all_of(
           inputs, [](const Input& input) { return input.only_for_draws == input.is_index; });

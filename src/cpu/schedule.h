@@ -33,7 +33,6 @@ struct Schedule {
     int size = 0;  // 0 if the Program does not read it
     bool is_index = false;
     bool only_for_draws = false;  // as their positions, which may be kCounting
-    bool is_summed = false;       // as it is, so one group cannot stand for a block of it
     int last_step = kNone;
   };
   struct Table {
@@ -47,10 +46,9 @@ struct Schedule {
   };
   struct Result {
     int value;
-    int step;    // kNone for a sum of an input
+    int step;
     int buffer;  // its own
     DType dtype;
-    bool summed;
   };
 
   explicit Schedule(const Program& given);

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "cpu/kernel.h"
+#include "lastbit/op.h"
 
 namespace lastbit::cpu {
 
@@ -20,6 +21,7 @@ using Move = void (*)(const Grid& to, const Grid& from, i64 columns, i64 rows);
 // By the logarithm of the element size.
 struct Movers {
   Move move[4];
+  Move spread[4];  // from a step of 0 along, and perhaps on for a group past each row
   Kernel copy[4];
   Move count;      // writes each element's address in `from` as a uint64
   Kernel look_up;  // 16-bit values in[0] in the table in[1]
@@ -31,19 +33,30 @@ struct Casts {
   Kernel from_to[kDTypeCount][kDTypeCount];
 };
 
-inline constexpr i64 kRunBytes = 16;
-
-// Steps of a sum's tree.
-struct Adders {
-  // The total of each kRunBytes of `count` terms, and of the rest. out is not in.
-  void (*add_runs)(char* out, const char* in, i64 count);
-  // out[k] = a[k] + b[k]. out may be a or b.
-  void (*add)(char* out, const char* a, const char* b, i64 count);
+// `count` runs of `length` aligned elements, `pitch` bytes apart.
+struct Lines {
+  const char* data;
+  i64 length;
+  i64 count;
+  i64 pitch;
 };
 
-// For float32, float64 and int64.
-struct AddersByDType {
-  Adders of[kDTypeCount];
+using Reduce = void (*)(char* out, const Lines& in);
+// `out` is dense, and has room for a group more. `first` is the place in its row of the first term.
+// `carries` passes from one block of the rows to the next, and has a line for each bit of a place.
+using Scan = void (*)(char* out, const Lines& in, i64 first, char* carries);
+
+// Each along the lines, and then across them.
+struct Reducer {
+  Op combiner;
+  DType dtype;
+  Reduce reduce[2];
+  Scan scan[2];
+};
+
+struct Reducers {
+  const Reducer* first;
+  std::size_t count;
 };
 
 // value + next, value - next, next - value, and so on.
@@ -75,7 +88,7 @@ struct Target {
   const OpKernels* const* ops;
   const Casts* casts;
   const Movers* movers;
-  const AddersByDType* adders;
+  const Reducers* reducers;
   const ChainKernels* chains;
   const Packers* packers;
 };

@@ -7,12 +7,12 @@
 
 #include "cpu/float_mode.h"
 #include "cpu/team.h"
+#include "cpu/thresholds.h"
 #include "lastbit/runtime.h"
 
 namespace lastbit::cpu {
 namespace {
 
-constexpr double kNanosecondsPerThread = 6000;  // several times the cost of waking one
 constexpr double kFirstRoundNanoseconds = 4e6;
 constexpr std::chrono::duration<double> kRound(0.05);
 constexpr double kMostGrowth = 16;
@@ -24,9 +24,9 @@ i64 rounds_for(double nanoseconds, int threads) {
 }  // namespace
 
 Crew::Crew(double nanoseconds, Library* polled)
-    : limit_(nanoseconds < 2 * kNanosecondsPerThread ? 1 : get_num_threads()),
-      threads_(
-          static_cast<int>(std::clamp<double>(nanoseconds / kNanosecondsPerThread, 1, limit_))),
+    : limit_(nanoseconds < 2 * thresholds().nanoseconds_per_thread ? 1 : get_num_threads()),
+      threads_(static_cast<int>(
+          std::clamp<double>(nanoseconds / thresholds().nanoseconds_per_thread, 1, limit_))),
       rounds_(rounds_for(nanoseconds, threads_)),
       polled_(polled) {}
 

@@ -13,6 +13,7 @@ class Crew {
  public:
   Crew(double nanoseconds, Library* polled);
 
+  int threads() const { return threads_; }
   // So many tasks keep the threads busy and the rounds short.
   i64 tasks_wanted() const;
 

@@ -3,37 +3,60 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <future>
+#include <limits>
 #include <mutex>
 #include <sstream>
 #include <vector>
 
 #include "cuda/driver.h"
 #include "cuda/half_tables.h"
-#include "cuda/kernel.h"
 #include "cuda/launch.h"
+#include "cuda/module.h"
 #include "cuda/sequels.h"
 #include "cuda/source.h"
+#include "program/guards.h"
 
 namespace lastbit::cuda {
 namespace {
 
-constexpr Machine kH100{.multiprocessors = 132, .shared_bytes = 227 << 10};
-constexpr std::size_t kMostVariants = 32;  // that one Program keeps at hand
-constexpr std::size_t kMostCompilers = 8;  // threads; each may take a few hundred MB
+constexpr Machine kH100{
+    .multiprocessors = 132, .shared_bytes = 227 << 10, .largest_cluster = kLargestCluster};
+constexpr std::size_t kMostVariants = 32;  // that one Kernel keeps at hand
 constexpr u64 kAlignedAddress = 256;
+
+Machine machine_of(Device device) {
+  const Gpu& own = gpu(device);
+  return {own.multiprocessors, own.shared_bytes, own.has_clusters ? kLargestCluster : 1};
+}
+
+Traits traits_of(Machine machine) {
+  constexpr i64 kBlockTerms = i64{kMostTeams} * kWarp * kMostHeld;
+  return {.most_operands = 192,  // NVRTC's time grows with their square, to 40 s at 1,000
+          .compiles = true,
+          .hoisted_bytes = std::numeric_limits<i64>::max(),
+          .longest_row_bytes = kBlockTerms * machine.largest_cluster * 4,
+          .longest_row_across = kMostHeld,
+          .short_row = 4096,
+          .least_long_rows = 16,
+          .kept_cost = kLeastFunctionCost};
+}
+
+Plan plan_of(const Kernel& kernel, const Pass& pass) {
+  return {pass.shape, pass.views, static_cast<int>(pass.views.size()) - kernel.output_count(),
+          pass.rows};
+}
 
 // Where one call's work goes.
 struct Queue {
-  Queue(Device gpu_device, Library& its_library, std::vector<std::function<void()>>* jobs = nullptr)
+  Queue(Device gpu_device, Library& its_library, Executable::Jobs* its_jobs = nullptr)
       : device(gpu_device),
-        machine{gpu(device).multiprocessors, gpu(device).shared_bytes},
+        machine(machine_of(device)),
         library(its_library),
         stream(static_cast<CUstream>(library.stream(device))),
-        rehearsed(jobs) {}
+        jobs(its_jobs) {}
 
   char* scratch(DType dtype, i64 count) const {
-    if (rehearsed != nullptr) return std::bit_cast<char*>(kAlignedAddress);
+    if (jobs != nullptr) return std::bit_cast<char*>(kAlignedAddress);
     View layout;
     layout.dtype = dtype;
     layout.device = device;
@@ -47,7 +70,7 @@ struct Queue {
   Library& library;
   CUstream stream;
   // If given, nothing is allocated or launched, and this gets a job for each missing kernel.
-  std::vector<std::function<void()>>* rehearsed;
+  Executable::Jobs* jobs;
 };
 
 // A kernel with all that it needs on one GPU.
@@ -71,15 +94,18 @@ struct Prepared {
 
   Device device;
   Variant variant;
-  std::shared_ptr<const Kernel> kernel;
-  std::shared_ptr<const Kernel> uploader;
+  std::shared_ptr<const Module> kernel;
+  std::shared_ptr<const Module> uploader;
   std::vector<u16*> tables;
 };
 
 }  // namespace
 
-struct Executable::Kernels {
-  explicit Kernels(const Program& given) : program(given), signature(given) {}
+namespace {
+
+// A Kernel's specialisations.
+struct Kernels {
+  explicit Kernels(const Kernel& given) : kernel(given), signature(given) {}
 
   std::shared_ptr<const Prepared> find(const Variant& variant, Device device) {
     const std::scoped_lock lock(mutex);
@@ -95,10 +121,10 @@ struct Executable::Kernels {
     auto made = std::make_shared<Prepared>();
     made->device = queue.device;
     made->variant = launch.variant;
-    made->kernel = Kernel::of(kernel_source(program, launch.variant), queue.device,
+    made->kernel = Module::of(kernel_source(kernel, launch.variant), queue.device,
                               launch.shared_bytes(), queue.stream);
     if (launch.variant.form.uploaded) {
-      made->uploader = Kernel::of(kUploadSource, queue.device, 0, queue.stream);
+      made->uploader = Module::of(kUploadSource, queue.device, 0, queue.stream);
     }
     for (const Node& node : signature.tables) {
       if (with_tables) made->tables.push_back(half_table(node, queue.device));
@@ -109,12 +135,13 @@ struct Executable::Kernels {
     return made;
   }
 
-  // The Program that finishes this one's work: it adds partial sums, or reads its own table.
+  // The Kernel that finishes this one's work: it joins partial totals, or reads its own table.
   Kernels& sequel() {
     std::call_once(has_sequel, [&] {
-      const bool adds = std::ranges::count(signature.slots, Role::sum, &Signature::Slot::role) != 0;
-      made_sequel = std::make_unique<Kernels>(adds ? adding_program(signature)
-                                                   : lookup_program(signature.slots[0].dtype));
+      const bool adds =
+          std::ranges::count(signature.slots, Role::total, &Signature::Slot::role) != 0;
+      made_sequel = std::make_unique<Kernels>(adds ? joining_kernel(signature)
+                                                   : lookup_kernel(signature.slots[0].dtype));
     });
     return *made_sequel;
   }
@@ -122,38 +149,45 @@ struct Executable::Kernels {
   void submit(const Layout& layout, const Launch& launch, std::span<const u64> numbers,
               const Queue& queue, u16* own_table) {
     std::shared_ptr<const Prepared> found = find(launch.variant, queue.device);
-    if (queue.rehearsed != nullptr) {
+    if (queue.jobs != nullptr) {
       if (found != nullptr) return;
-      queue.rehearsed->emplace_back([=, this] { prepare(launch, queue, own_table == nullptr); });
+      queue.jobs->emplace_back([=, this] { prepare(launch, queue, own_table == nullptr); });
       return;
     }
     if (found == nullptr) {
       queue.library.compute([&] { found = prepare(launch, queue, own_table == nullptr); });
     }
+    char* carries = nullptr;
+    if (launch.carry_words != 0) {
+      carries = queue.scratch(DType::int64, launch.carry_words);
+      check(driver().fill_bytes(std::bit_cast<CUdeviceptr>(carries), 0,
+                                launch.carry_words * sizeof(u64), queue.stream),
+            "zero memory");
+    }
     const auto tables =
         own_table != nullptr ? std::span(&own_table, 1) : std::span<u16* const>(found->tables);
-    found->launch(launch, launch.arguments(layout, numbers.first(signature.number_count), tables),
+    found->launch(launch,
+                  launch.arguments(layout, numbers.first(signature.number_count), tables, carries),
                   queue);
   }
 
-  // `own_table` stands in for the Program's one table.
+  // `own_table` stands in for the Kernel's one table.
   void walk(const Plan& plan, std::span<const u64> numbers, const Queue& queue,
             u16* own_table = nullptr) {
     Layout layout(signature, plan);
     Launch launch(signature, layout, queue.machine);
-    std::vector<View> partial_sums;
+    std::vector<View> partials;
     if (launch.chunks > 1) {
-      partial_sums = divert_sums(layout, launch.chunks, [&](DType dtype, i64 count) {
-        return queue.scratch(dtype, count);
-      });
+      partials = divert_totals(layout, launch.chunks,
+                               [&](DType dtype, i64 count) { return queue.scratch(dtype, count); });
       launch = Launch(signature, layout, queue.machine);  // the same grid, with the new strides
     }
     submit(layout, launch, numbers, queue, own_table);
-    if (partial_sums.empty()) return;
+    if (partials.empty()) return;
 
-    std::vector<const View*> views(partial_sums.size());
-    std::ranges::transform(partial_sums, views.begin(), [](const View& view) { return &view; });
-    sequel().walk(Plan(views[0]->shape, views, static_cast<int>(views.size() / 2), true, 1), {},
+    std::vector<const View*> views(partials.size());
+    std::ranges::transform(partials, views.begin(), [](const View& view) { return &view; });
+    sequel().walk(Plan(views[0]->shape, views, static_cast<int>(views.size() / 2), {.axes = 1}), {},
                   queue);
   }
 
@@ -165,55 +199,60 @@ struct Executable::Kernels {
     sequel().walk(plan, {}, queue, table);
   }
 
-  const Program program;
+  const Kernel kernel;
   const Signature signature;
   std::mutex mutex;  // never held while compiling, nor while the library runs
   std::vector<std::shared_ptr<const Prepared>> prepared;
-  std::atomic<bool> is_new = true;
   std::once_flag has_sequel;
   std::unique_ptr<Kernels> made_sequel;
 };
 
-Executable::Executable(const Program& program) : kernels_(std::make_unique<Kernels>(program)) {}
+class CudaExecutable final : public Executable {
+ public:
+  explicit CudaExecutable(const Kernel& kernel) : kernels_(kernel) {}
 
-Executable::~Executable() = default;
-
-void Executable::run(const Plan& plan, std::span<const u64> numbers, Device device,
-                     Library& library) const {
-  if (is_new()) {
-    Rehearsal rehearsal(device, library);
-    rehearsal.add(*this, plan);
-    rehearsal.compile();
-  }
-  kernels_->run(plan, numbers, Queue(device, library));
-}
-
-bool Executable::is_new() const { return kernels_->is_new; }
-
-void Rehearsal::add(const Executable& executable, const Plan& plan) {
-  executable.kernels_->is_new = false;
-  executable.kernels_->run(plan, {}, Queue(device_, library_, &jobs_));
-}
-
-void Rehearsal::compile() {
-  if (jobs_.empty()) return;
-  std::atomic<std::size_t> next = 0;
-  const auto work = [&] {
-    for (std::size_t k = next++; k < jobs_.size(); k = next++) jobs_[k]();
-  };
-  library_.compute([&] {
-    std::vector<std::future<void>> helpers;
-    while (helpers.size() + 1 < std::min(jobs_.size(), kMostCompilers)) {
-      helpers.push_back(std::async(work));
+  void run(const Pass& pass, Library& library) const override {
+    if (is_new()) {
+      Jobs jobs;
+      precompile(pass, library, jobs);
+      run_jobs(jobs, library);
     }
-    work();
-    for (auto& helper : helpers) helper.get();
-  });
+    kernels_.run(plan_of(kernels_.kernel, pass), pass.numbers, Queue(pass.device, library));
+  }
+
+  bool is_new() const override { return is_new_; }
+
+  void precompile(const Pass& pass, Library& library, Jobs& jobs) const override {
+    is_new_ = false;
+    kernels_.run(plan_of(kernels_.kernel, pass), {}, Queue(pass.device, library, &jobs));
+  }
+
+ private:
+  mutable Kernels kernels_;
+  mutable std::atomic<bool> is_new_ = true;
+};
+
+class Cuda final : public Backend {
+ public:
+  Traits traits(Device device) const override { return traits_of(machine_of(device)); }
+  std::unique_ptr<Executable> compile(const Kernel& kernel) const override {
+    return std::make_unique<CudaExecutable>(kernel);
+  }
+};
+
+}  // namespace
+
+const Backend& backend() {
+  static const Backend* const kBackend = new Cuda;
+  return *kBackend;
 }
 
-std::string source(const Program& program, const Plan& plan) {
-  const Signature signature(program);
-  return kernel_source(program, Launch(signature, Layout(signature, plan), kH100).variant);
+Traits traits_of_h100() { return traits_of(kH100); }
+
+std::string source(const Kernel& kernel, const Pass& pass) {
+  const Signature signature(kernel);
+  return kernel_source(kernel,
+                       Launch(signature, Layout(signature, plan_of(kernel, pass)), kH100).variant);
 }
 
 bool is_capturing(Device device, void* stream) {

@@ -84,7 +84,8 @@ std::vector<Slot> find_gpus() {
                     10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                         attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
                     attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-                    attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
+                    attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+                    attribute(CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH) != 0};
   }
   return slots;
 }

@@ -38,6 +38,7 @@ struct Driver {
   decltype(&cuMemAllocAsync) allocate_async = find("cuMemAllocAsync");
   decltype(&cuMemFreeAsync) free_async = find("cuMemFreeAsync");
   decltype(&cuMemcpyHtoDAsync) copy_to_device = find("cuMemcpyHtoDAsync_v2");
+  decltype(&cuMemsetD8Async) fill_bytes = find("cuMemsetD8Async");
   decltype(&cuStreamCreate) create_stream = find("cuStreamCreate");
   decltype(&cuStreamDestroy) destroy_stream = find("cuStreamDestroy_v2");
   decltype(&cuStreamSynchronize) synchronise = find("cuStreamSynchronize");
@@ -60,6 +61,7 @@ struct Gpu {
   int architecture = 0;  // 90 is compute capability 9.0
   int multiprocessors = 0;
   int shared_bytes = 0;  // the most that a block may have
+  bool has_clusters = false;
 };
 
 int gpu_count();

@@ -74,8 +74,11 @@ u16* every_half(Device device) {
 
 u16* half_table(const Node& node, Device device) {
   const auto fill = [&](CUdeviceptr table, OwnStream& own) {
-    const Plan plan = table_plan(every_half(device), std::bit_cast<u16*>(table));
-    Executable(table_program(node)).run(plan, {}, device, own);
+    const View from(every_half(device), {kTableSize}, device);
+    const View to(std::bit_cast<u16*>(table), {kTableSize}, device);
+    std::array<const View*, 2> views = {&from, &to};
+    const Kernel kernel(table_program(node));
+    backend().compile(kernel)->run({from.shape, views, {}, device}, own);
   };
   return cached(fill, device.gpu, node.op, node.dtype);
 }

@@ -36,7 +36,7 @@ struct Blocks {
 };
 
 Blocks lay_blocks(const Form& form, i64 packs, i64 rows, Machine machine) {
-  const bool is_inner = form.walk == Walk::inner_sum;
+  const bool is_inner = form.walk == Walk::inner_reduce;
   const i64 across = is_inner ? divide_up(packs, form.depth) : packs;
   const i64 down = is_inner ? rows : divide_up(rows, form.depth);
   // A warp of tiles reads whole cache lines and writes halves, but ragged rows want whole ones.
@@ -44,8 +44,8 @@ Blocks lay_blocks(const Form& form, i64 packs, i64 rows, Machine machine) {
   if (form.walk != Walk::tiles) bits = bits_for(is_inner ? kBlock : kWarp);
   bits = std::min(std::max(bits, bits_for(kBlock) - bits_for(down)), bits_for(across));
   Blocks blocks{bits, divide_up(across, i64{1} << bits), divide_up(down, kBlock >> bits)};
-  // More steps leave fewer partial sums, or none. Enough blocks remain to fill the GPU.
-  while (form.walk == Walk::outer_sum && bits > 0 && blocks.steps < 1 << kSumLevels &&
+  // More steps leave fewer partial totals, or none. Enough blocks remain to fill the GPU.
+  while (form.walk == Walk::outer_reduce && bits > 0 && blocks.steps < 1 << kCounterLevels &&
          blocks.down > 1 &&
          (blocks.across * blocks.down > i64{8} * machine.multiprocessors ||
           blocks.down * blocks.steps <= 4)) {
@@ -88,17 +88,28 @@ Launch::Launch(const Signature& signature, const Layout& layout, Machine machine
     const int steps = is_small ? 1 : form.depth;
     block_count = divide_up(packs * rows, i64{kBlock} * steps);
     grid.steps = steps;
+  } else if (form.walk == Walk::rows) {
+    const i64 threads = divide_up(packs, form.depth);  // of a row
+    const int bits = form.interleaved ? 0 : std::min(bits_for(threads), bits_for(kWarp));
+    const i64 teams = divide_up(divide_up(threads, i64{1} << bits), form.cluster) * form.cluster;
+    if (signature.reductions != 0 && teams > 1) block_threads = teams / form.cluster * kWarp;
+    across = form.interleaved ? rows : teams;
+    block_count = divide_up(rows * teams << bits, block_threads);
+    grid.lane_bits = bits;
+    grid.steps = teams;
+    if (teams > 1) carry_words = signature.carry_words * rows * teams;
   } else {
     const Blocks laid = lay_blocks(form, packs, rows, machine);
     across = laid.across;
     block_count = laid.across * laid.down;
     grid.lane_bits = laid.lane_bits;
     grid.steps = laid.steps;
-    if (layout.has_sum()) chunks = form.walk == Walk::inner_sum ? laid.across : laid.down;
+    if (layout.reduces()) chunks = form.walk == Walk::inner_reduce ? laid.across : laid.down;
   }
   // Threads past the ends of the array count on, by less than a block's worth of elements.
   constexpr i64 kShortCount = (i64{1} << 31) - (i64{1} << 20);
-  form.wide = std::max({block_count * kBlock * form.depth, rows, columns}) > kShortCount ||
+  form.wide = std::max({block_count * std::max<i64>(kBlock, block_threads) * form.depth, rows,
+                        columns}) > kShortCount ||
               !has_short_offsets(layout);
   grid.threads = block_count * kBlock;
   grid.rows = rows;
@@ -110,7 +121,7 @@ Launch::Launch(const Signature& signature, const Layout& layout, Machine machine
 }
 
 std::vector<u64> Launch::arguments(const Layout& layout, std::span<const u64> numbers,
-                                   std::span<u16* const> tables) const {
+                                   std::span<u16* const> tables, const char* carries) const {
   std::vector<u64> words;
   words.reserve(argument_words(layout, numbers.size() + tables.size()));
   const auto append = [&]<class T>(const T& value) {
@@ -126,7 +137,7 @@ std::vector<u64> Launch::arguments(const Layout& layout, std::span<const u64> nu
   }
   words.insert(words.end(), numbers.begin(), numbers.end());
   for (const u16* table : tables) append(table);
-  words.push_back(0);
+  append(carries);
   return words;
 }
 

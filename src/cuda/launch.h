@@ -13,7 +13,7 @@ struct Launch {
 
   // The words of the kernel's Arguments.
   std::vector<u64> arguments(const Layout& layout, std::span<const u64> numbers,
-                             std::span<u16* const> tables) const;
+                             std::span<u16* const> tables, const char* carries) const;
 
   int shared_bytes() const { return variant.form.shared_table ? kTableBytes : 0; }
 
@@ -21,7 +21,8 @@ struct Launch {
   Grid grid{};
   u32 blocks = 0;
   u32 block_threads = kBlock;
-  i64 chunks = 1;  // the partial results that each sum is left in
+  i64 chunks = 1;       // the partial results that each reduction is left in
+  i64 carry_words = 0;  // of zeroed memory, for its scans
 };
 
 }  // namespace lastbit::cuda

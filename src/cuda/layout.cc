@@ -8,13 +8,6 @@ namespace {
 
 constexpr int kShortRun = 8;  // elements, under which a dimension is not worth a walk of its own
 
-// For a Plan that sums its inner group: whether the first operand's terms lie further apart than
-// neighbouring sums do.
-bool has_interleaved_sums(const Plan& plan) {
-  const i64 to_next_sum = std::abs(plan.stride(0, plan.sum_end()));
-  return to_next_sum != 0 && to_next_sum < std::abs(plan.stride(0, 0));
-}
-
 }  // namespace
 
 Layout::Layout(const Signature& signature, const Plan& plan) : arrays(signature.slots.size()) {
@@ -34,27 +27,26 @@ Layout::Layout(const Signature& signature, const Plan& plan) : arrays(signature.
       extents.push_back(plan.extent(dim));
       for (int slot = 0; slot < slots; ++slot) {
         // One element counts as dense, so that it shares the kernel of many.
-        const bool is_alone = plan.size() == 1 && !plan.has_sum();
+        const bool is_alone = plan.size() == 1 && plan.row_rank() == 0;
         arrays[slot].strides.push_back(is_alone ? arrays[slot].size()
                                                 : plan.stride(operand(slot), dim));
       }
     }
   };
-  if (!plan.has_sum()) {
+  if (plan.row_rank() == 0) {
     append(0, plan.rank());
     if (plan.is_transposed() && rank() > 1 && extents[0] >= kShortRun) walk = Walk::tiles;
     return;
   }
-  // Packs follow the Plan's inner group, but go across sums that are short or interleaved.
-  const bool lies_inner = plan.sum_begin() == 0;
-  const bool is_inner =
-      plan.size() == plan.terms() || (lies_inner && !has_interleaved_sums(plan) &&
-                                      (plan.terms() >= kShortRun || has(Role::output)));
-  const int split = lies_inner ? plan.sum_end() : plan.sum_begin();
-  walk = is_inner ? Walk::inner_sum : Walk::outer_sum;
-  is_inner == lies_inner ? append(0, split) : append(split, plan.rank());
+  // Packs follow the order in memory, but go across rows that are short.
+  rows_lie_across = plan.rows_lie_across();
+  const bool is_inner = signature.keeps_rows || plan.size() == plan.terms() ||
+                        (!rows_lie_across && (plan.terms() >= kShortRun || has(Role::output)));
+  const int split = plan.row_rank();
+  walk = signature.keeps_rows ? Walk::rows : is_inner ? Walk::inner_reduce : Walk::outer_reduce;
+  is_inner ? append(0, split) : append(split, plan.rank());
   row_rank = rank();
-  is_inner == lies_inner ? append(split, plan.rank()) : append(0, split);
+  is_inner ? append(split, plan.rank()) : append(0, split);
 }
 
 bool Layout::has(Role role) const {

@@ -25,10 +25,11 @@ struct Layout {
   // The elements in the dimensions from `begin` up to below `end`.
   i64 count(int begin, int end) const;
   bool has(Role role) const;
-  bool has_sum() const { return walk == Walk::inner_sum || walk == Walk::outer_sum; }
+  bool reduces() const { return walk == Walk::inner_reduce || walk == Walk::outer_reduce; }
 
   Walk walk = Walk::packs;
   int row_rank = 1;
+  bool rows_lie_across = false;
   Dims extents;
   std::vector<Array> arrays;
 };

@@ -2,32 +2,37 @@
 
 namespace lastbit::cuda {
 
-Program adding_program(const Signature& signature) {
+Kernel joining_kernel(const Signature& signature) {
   Program program;
-  for (const auto& [role, dtype] : signature.slots) {
-    if (role != Role::sum) continue;
+  for (const auto& [role, dtype, combiner] : signature.slots) {
+    if (role != Role::total) continue;
     const auto id = static_cast<NodeId>(program.nodes.size());
-    program.nodes.push_back({.kind = Kind::input, .dtype = dtype, .slot = id});
-    program.outputs.push_back({.node = id, .summed = 1});
+    program.nodes.push_back({.kind = Kind::input, .dtype = dtype, .slot = id / 2});
+    program.nodes.push_back(
+        {.kind = Kind::reduce, .dtype = dtype, .op = combiner, .arity = 1, .args = {id}});
+    program.outputs.push_back(id + 1);
   }
-  return program;
+  std::vector<bool> is_per_row(program.outputs.size(), false);
+  is_per_row.resize(2 * program.outputs.size(), true);
+  return {program, is_per_row, 0};
 }
 
-Program lookup_program(DType half) {
-  return {.nodes = {{.kind = Kind::input, .dtype = half},
-                    {.kind = Kind::apply, .dtype = half, .op = Op::erf, .arity = 1, .args = {0}}},
-          .outputs = {{.node = 1}}};
+Kernel lookup_kernel(DType half) {
+  return Kernel(
+      Program{{{.kind = Kind::input, .dtype = half},
+               {.kind = Kind::apply, .dtype = half, .op = Op::erf, .arity = 1, .args = {0}}},
+              {1}});
 }
 
-std::vector<View> divert_sums(Layout& layout, i64 chunks,
-                              const std::function<char*(DType, i64 count)>& scratch) {
-  const bool is_inner = layout.walk == Walk::inner_sum;
+std::vector<View> divert_totals(Layout& layout, i64 chunks,
+                                const std::function<char*(DType, i64 count)>& scratch) {
+  const bool is_inner = layout.walk == Walk::inner_reduce;
   const int begin = is_inner ? layout.row_rank : 0;
   const int end = is_inner ? layout.rank() : layout.row_rank;
   std::vector<View> partials;
   std::vector<View> sums;
   for (Layout::Array& array : layout.arrays) {
-    if (array.role != Role::sum) continue;
+    if (array.role != Role::total) continue;
     View sum;
     sum.data = array.data;
     sum.dtype = array.dtype;

@@ -1,28 +1,28 @@
-// What choosing a kernel needs to know of a Program.
+// What choosing a walk and its launch needs to know of a Kernel.
 #pragma once
 
 #include <vector>
 
 #include "cuda/device/interface.h"
-#include "program/program.h"
+#include "program/kernel.h"
 
 namespace lastbit::cuda {
 
 // The cost from which arithmetic takes about as long as memory.
-inline constexpr int kDearCost = 45;
+inline constexpr int kExpensive = 45;
 
 struct Signature {
   struct Slot {
     Role role = Role::index;  // so a slot that no node reads is not loaded
     DType dtype = DType::uint64;
+    Op combiner{};  // of a total, unless the kernel keeps its rows
   };
 
-  explicit Signature(const Program& program);
+  explicit Signature(const Kernel& kernel);
 
   // Which of `tables` a node reads, or their count if none.
   std::size_t table_of(const Node& node) const;
-
-  // Whether it maps one 16-bit array to another, and so dearly that for `size` elements it is
+  // Whether it maps one 16-bit array to another, and so expensively that for `size` elements it is
   // quicker to compute all 65,536 results and look them up.
   bool repays_own_table(i64 size) const;
 
@@ -31,6 +31,11 @@ struct Signature {
   int input_count;
   int number_count;
   int cost;
+  bool has_rows;
+  bool keeps_rows;  // it does more than reduce them straight to its outputs
+  int reductions;
+  int carry_words = 0;  // 32 bits of a scan's carry each
+  int kept_bytes = 0;   // of an element, in registers at once, at most
 };
 
 }  // namespace lastbit::cuda

@@ -7,7 +7,7 @@
 
 namespace lastbit::cuda {
 
-std::string kernel_source(const Program& program, const Variant& variant);
+std::string kernel_source(const Kernel& kernel, const Variant& variant);
 
 inline constexpr const char* kUploadSource = "#include \"cuda/device/upload.h\"\n";
 

@@ -1,6 +1,7 @@
 #include "cuda/variant.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace lastbit::cuda {
 namespace {
@@ -11,6 +12,7 @@ constexpr int kUnrollBudget = 1200;  // instructions that the copies of the body
 constexpr int kAccessCost = 4;       // instructions for one element of one operand
 constexpr int kHeldBytes = 256;      // of input, in a thread's registers
 constexpr int kLongRow = 16;         // packs, from which the ragged ends of a row cost little
+constexpr i64 kShiftedRow = 2048;    // elements, from which a row in registers is worth shifting
 constexpr i64 kSharedTableFrom = i64{1} << 22;  // elements that repay copying a table
 
 // Whether the address and the strides of dimensions from `begin` on are multiples of `bytes`.
@@ -29,8 +31,12 @@ class Choice {
     form.rank = static_cast<u8>(layout.rank());
     form.row_rank = static_cast<u8>(layout.row_rank);
     form.shared_table = machine.shared_bytes >= kTableBytes && repays_shared_table(signature);
+    if (form.walk == Walk::rows) {
+      choose_teams(signature, machine);
+      return;
+    }
     choose_packs(signature);
-    if (!layout.has_sum()) choose_rows();
+    if (!layout.reduces()) choose_rows();
   }
 
   Variant::Reach reach(const Array& array) const {
@@ -45,7 +51,7 @@ class Choice {
   // body needs more registers than a block of kTableBlock threads has.
   bool repays_shared_table(const Signature& signature) const {
     return !signature.tables.empty() && signature.tables[0].dtype == DType::float16 &&
-           form.walk == Walk::packs && signature.cost < kDearCost &&
+           form.walk == Walk::packs && signature.cost < kExpensive &&
            layout_.count(0, layout_.rank()) >= kSharedTableFrom;
   }
 
@@ -53,10 +59,10 @@ class Choice {
   int depth_for(int cost, int width, int loaded_bytes) const {
     if (form.walk == Walk::tiles) return std::clamp(width, 4, 8);
     // There a thread's packs are neighbours, so that its stores would each fill half a sector.
-    if (form.walk == Walk::inner_sum && layout_.has(Role::output)) return 1;
-    if (loaded_bytes < kVectorBytes) return cost < kDearCost ? 4 : 2;
-    if (cost >= kDearCost && loaded_bytes > 2 * kVectorBytes) return 1;
-    if (layout_.has_sum() || cost >= kDearCost) return loaded_bytes > kVectorBytes ? 2 : 4;
+    if (form.walk == Walk::inner_reduce && layout_.has(Role::output)) return 1;
+    if (loaded_bytes < kVectorBytes) return cost < kExpensive ? 4 : 2;
+    if (cost >= kExpensive && loaded_bytes > 2 * kVectorBytes) return 1;
+    if (layout_.reduces() || cost >= kExpensive) return loaded_bytes > kVectorBytes ? 2 : 4;
     return cost <= kCheap && form.rank == 1 ? 1 : 2;
   }
 
@@ -68,14 +74,14 @@ class Choice {
       const bool is_input = array.role == Role::input;
       if (array.role == Role::index || (is_input && array.strides[0] == 0)) continue;
       if (is_input) loaded += array.size();
-      if (array.role != Role::sum || loaded == 0) widest = std::max(widest, array.size());
+      if (array.role != Role::total || loaded == 0) widest = std::max(widest, array.size());
     }
-    int width = std::min(kVectorBytes / widest, layout_.has_sum() ? 8 : kVectorBytes);
+    int width = std::min(kVectorBytes / widest, layout_.reduces() ? 8 : kVectorBytes);
     // Draws come four to a Philox block, which the elements of one pack share.
     if (layout_.has(Role::index)) width = std::max(width, 4);
     int depth = depth_for(signature.cost, width, loaded * width);
     // Where memory can wait, one long pack's blocks share their keys and their set-up.
-    if (layout_.has(Role::index) && form.walk == Walk::packs && signature.cost >= kDearCost) {
+    if (layout_.has(Role::index) && form.walk == Walk::packs && signature.cost >= kExpensive) {
       width = std::min(2 * kVectorBytes / widest, kVectorBytes);
       depth = 1;
     }
@@ -93,18 +99,64 @@ class Choice {
     }
     form.width = static_cast<u8>(width);
     form.depth = static_cast<u8>(depth);
-    if (signature.cost >= kDearCost && widest <= int{sizeof(float)}) form.crowd = crowd_for(loaded);
+    if (signature.cost >= kExpensive && widest <= int{sizeof(float)})
+      form.occupancy = occupancy_for(loaded);
   }
 
   // Dear functions wait on their tables and on their own chains of operations, and their rare paths
   // hoard registers. Six blocks leave a thread 40 of those, and four leave it 64.
-  u8 crowd_for(int loaded) const {
+  u8 occupancy_for(int loaded) const {
     const bool is_unary = loaded == sizeof(float) && layout_.arrays.size() == 2;
     if (is_unary && form.rank == 1 && form.depth > 1) return 6;
-    const auto sums = std::ranges::count(layout_.arrays, Role::sum, &Array::role);
-    const i64 levels = form.walk == Walk::outer_sum ? sums * kSumLevels : 0;
+    const auto sums = std::ranges::count(layout_.arrays, Role::total, &Array::role);
+    const i64 levels = form.walk == Walk::outer_reduce ? sums * kCounterLevels : 0;
     const i64 held = form.width * (i64{form.depth} * loaded / 4 + levels);  // in registers
-    return layout_.has_sum() && held <= 48 ? 4 : 0;
+    return layout_.reduces() && held <= 48 ? 4 : 0;
+  }
+
+  // The widest packs of up to 16 bytes, or as wide as are aligned in every row.
+  int width_for_rows(i64 terms) const {
+    int widest = 1;
+    const auto is_along = [](const Array& array) {
+      return array.role != Role::index && array.role != Role::total && array.strides[0] != 0;
+    };
+    for (const Array& array : layout_.arrays)
+      widest = std::max(widest, is_along(array) ? array.size() : 1);
+    const int least = layout_.has(Role::index) ? 4 : 2;  // draws come four to a Philox block
+    int width = std::clamp(kVectorBytes / widest, least, 8);
+    if (terms >= kShiftedRow) return width;
+    for (const Array& array : layout_.arrays) {
+      while (width > least && is_along(array) && array.strides[0] == array.size() &&
+             !is_aligned(array, form.row_rank, width * array.size())) {
+        width /= 2;
+      }
+    }
+    return width;
+  }
+
+  // A thread holds 16 elements, or 32 if those fit its registers or the row is too long otherwise.
+  void choose_teams(const Signature& signature, Machine machine) {
+    constexpr i64 kBlockThreads = i64{kMostTeams} * kWarp;
+    const i64 terms = layout_.count(0, form.row_rank);
+    const bool reduces = signature.reductions != 0;
+    const int width = width_for_rows(terms);
+    form.interleaved = layout_.rows_lie_across &&
+                       layout_.count(form.row_rank, form.rank) >= kWarp &&
+                       (!reduces || terms <= kMostHeld);
+    const bool needs_most =
+        form.interleaved ||
+        (reduces && terms > kBlockThreads * machine.largest_cluster * kMostHeld / 2);
+    const bool is_expensive = signature.cost >= 2 * kExpensive;
+    const bool has_room = signature.kept_bytes <= 4 && !is_expensive && terms > kBlockThreads &&
+                          width >= (signature.carry_words != 0 ? 8 : 4);
+    i64 held = !reduces && is_expensive ? 8 : needs_most || has_room ? kMostHeld : kMostHeld / 2;
+    held = std::clamp<i64>(static_cast<i64>(std::bit_ceil<u64>(terms)), width, held);
+    form.width = static_cast<u8>(width);
+    form.depth = static_cast<u8>(held / width);
+    const i64 blocks = (terms + kBlockThreads * held - 1) / (kBlockThreads * held);
+    if (reduces) form.cluster = static_cast<u8>(std::bit_ceil<u64>(blocks));
+    // Two blocks leave a thread 64 registers.
+    form.occupancy = held * signature.kept_bytes <= 128 ? 2 : 1;
   }
 
   bool has_dense_packs(const Array& array, int width) const {
@@ -173,8 +225,13 @@ class Choice {
     if (array.role == Role::index) return Access::shifted;
     const bool is_vector = form.width * array.size() == kVectorBytes;
     const bool is_long = layout_.count(0, form.row_rank) >= i64{kLongRow} * form.width;
-    return array.role == Role::input && linear && is_vector && is_long ? Access::shifted
-                                                                       : Access::strided;
+    // A shifted store needs a whole warp side by side.
+    const bool is_stored_by_warps =
+        form.walk == Walk::rows && !form.interleaved &&
+        layout_.count(0, form.row_rank) >= i64{kWarp} * form.width * form.depth;
+    return (array.role == Role::input || is_stored_by_warps) && linear && is_vector && is_long
+               ? Access::shifted
+               : Access::strided;
   }
 
   const Layout& layout_;

@@ -24,7 +24,10 @@ struct Variant {
 struct Machine {
   int multiprocessors;
   int shared_bytes;
+  int largest_cluster = 1;
 };
+
+inline constexpr int kMostHeld = 32;  // elements of a row, by one thread
 
 // Leaves `wide` and `uploaded`, which follow from the grid and the arguments, to the Launch.
 Variant choose_variant(const Signature& signature, const Layout& layout, Machine machine);

@@ -15,6 +15,9 @@ struct Arrays {
   Arrays(const Graph& graph, std::span<const View> given_inputs,
          std::span<const View* const> given_outs);
 
+  // One input that has been checked, and no outs.
+  explicit Arrays(const View& input) : inputs(&input, 1), device(input.device) {}
+
   // They are numbered: the inputs, then the outs.
   int count() const { return static_cast<int>(inputs.size() + outs.size()); }
   const View* operator[](int k) const {

@@ -38,6 +38,10 @@ class ChainRule : public Masking {
   // `factor` times the partial derivative of an `apply` node by its argument k.
   std::optional<Derivative> times_partial(const Derivative& factor, NodeId node, int k,
                                           Sweep sweep);
+  // `factor`, which broadcasts to the terms of a reduction, times its derivative by each term.
+  Derivative times_share(const Derivative& factor, NodeId id, Sweep sweep);
+  // A scan's tangent from that of its terms, or their adjoint from its own.
+  Derivative through_scan(const Derivative& given, NodeId id, Sweep sweep);
   // Adds to a total that may be empty.
   void accumulate(std::optional<Derivative>& total, const Derivative& term) {
     total = total ? add(*total, term) : term;

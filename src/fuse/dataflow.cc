@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <iterator>
+#include <limits>
 #include <map>
+#include <tuple>
 
 #include "api/execute.h"
 #include "fuse/epochs.h"
@@ -15,6 +17,7 @@
 namespace lastbit {
 namespace {
 
+using Facts = Dataflow::Facts;
 using Memory = Dataflow::Memory;
 constexpr int kNone = Dataflow::kNone;
 
@@ -23,12 +26,14 @@ constexpr int kNone = Dataflow::kNone;
 constexpr int kHoistedCost = 12;
 constexpr double kHoistedSavings = 30'000;
 constexpr int kHoistedValues = 32;
+constexpr i64 kFar = std::numeric_limits<i64>::max();
 
 // At most, but for hoisted values.
 i64 count_leaves(const Graph& graph) {
   i64 count = 0;
   for (NodeId id = 0; id < graph.nodes.size(); ++id) {
-    constexpr std::array kReads = {Kind::load, Kind::index, Kind::view, Kind::embed, Kind::sum};
+    constexpr std::array kReads = {Kind::load,  Kind::index,  Kind::view,
+                                   Kind::embed, Kind::reduce, Kind::scan};
     if (!graph.details[id].is_place) count += std::ranges::count(kReads, graph.nodes[id].kind);
   }
   return count;
@@ -44,7 +49,8 @@ class Lowering {
         epochs_(flow),
         known_(graph.nodes.size()),
         lowered_(graph.nodes.size()),
-        has_many_leaves_(count_leaves(graph) > most_operands(flow.device) * 2 / 3) {
+        facts_(flow.facts),
+        has_many_leaves_(count_leaves(graph) > flow.traits.most_operands * 2 / 3) {
     flow.nodes.reserve(graph.nodes.size());
     facts_.reserve(graph.nodes.size());
     flow.leaves.reserve(arrays.inputs.size() + 2);
@@ -74,20 +80,13 @@ class Lowering {
     }
     int local = whole_local(value, graph_.dims(result));
     if (local == kNone) {
-      local = add_local(graph_.shape_of(result), value);
-      add_task(value, graph_.shape_of(result), memory_of(local));
+      local = flow_.add_local(graph_.shape_of(result), value);
+      add_task(value, graph_.shape_of(result), flow_.memory_of(local));
     }
     flow_.locals[local].result = k;
   }
 
  private:
-  struct Facts {
-    ShapeId shape;
-    int cost = 0;           // of the work at this shape that leads to the node, capped
-    int exemplar = kNone;   // its largest leaf, whose order of dimensions a new array takes
-    int stored_as = kNone;  // the leaf node that holds its values
-  };
-
   std::vector<bool> live_nodes() const {
     std::vector<bool> live(graph_.nodes.size());
     for (const Expr& result : graph_.results) live[result.node] = true;
@@ -121,14 +120,15 @@ class Lowering {
       case Kind::view:
         return view(node.args[0], graph_.dims(argument), graph_.windows[node.slot], shape);
       case Kind::embed:
-      case Kind::sum:
-        return write_local(node, graph_.shape_of(argument), shape);
+        return embed(node, graph_.shape_of(argument), shape);
+      case Kind::reduce:
+      case Kind::scan:
+        return combine(node, graph_.shape_of(argument), shape);
       default:
         return elementwise(node);
     }
   }
 
-  // Its shape may be smaller than in the Graph, since broadcasts are gone.
   NodeId elementwise(Node node) {
     if (has_many_leaves_) limit_leaves(node);
     Facts facts{.shape = 0, .cost = cost_of(node)};
@@ -137,6 +137,7 @@ class Lowering {
     }
     for (int k = 0; k < node.arity; ++k) {
       const Facts& given = facts_[node.args[k] = hoisted(node.args[k], facts.shape)];
+      facts.has_index = facts.has_index || given.has_index;
       if (given.shape == facts.shape) facts.cost = std::min(facts.cost + given.cost, 1 << 20);
       if (given.exemplar != facts.exemplar && leaf_size(given.exemplar) > leaf_size(facts.exemplar))
         facts.exemplar = given.exemplar;
@@ -159,7 +160,7 @@ class Lowering {
   // many tasks fit in each pass.
   void limit_leaves(Node& node) {
     const auto count = [&](NodeId id) { return leaves_of_[id].size(); };
-    while (std::ssize(leaves_under(node)) > most_operands(flow_.device) / 3) {
+    while (std::ssize(leaves_under(node)) > flow_.traits.most_operands / 3) {
       NodeId& widest = *std::ranges::max_element(std::span(node.args).first(node.arity), {}, count);
       widest = in_memory(widest);
     }
@@ -197,7 +198,8 @@ class Lowering {
     if (flow_.nodes[value].dtype == dtype) return value;
     Builder steps;
     steps.cast(steps.add(Kind::input, flow_.nodes[value].dtype, {}), dtype);
-    const Facts facts{facts_[value].shape, facts_[value].cost, facts_[value].exemplar};
+    Facts facts = facts_[value];
+    facts.stored_as = kNone;
     std::vector<NodeId> ids{value};
     for (Node step : std::span(steps.nodes).subspan(1)) {
       for (int k = 0; k < step.arity; ++k) step.args[k] = ids[step.args[k]];
@@ -213,7 +215,7 @@ class Lowering {
     flow_.leaves.push_back(memory);
     const DType dtype = kind == Kind::index ? DType::uint64 : memory.view.dtype;
     return append({.kind = kind, .dtype = dtype, .slot = static_cast<u32>(leaf)},
-                  {.shape = shape, .exemplar = leaf});
+                  {.shape = shape, .exemplar = leaf, .has_index = kind == Kind::index});
   }
 
   NodeId index(const Window& counter, ShapeId shape, int exemplar) {
@@ -254,21 +256,6 @@ class Lowering {
         Dataflow::Task{value, shape, target, static_cast<NodeId>(flow_.nodes.size())});
   }
 
-  int add_local(ShapeId shape, NodeId like, bool takes_order = true) {
-    View view;
-    view.dtype = flow_.nodes[like].dtype;
-    view.device = flow_.device;
-    view.shape = flow_.shapes[shape];
-    const int leaf = takes_order ? facts_[like].exemplar : kNone;
-    const std::array exemplar = {leaf == kNone ? nullptr : &flow_.leaves[leaf].view};
-    view.strides = dense_strides(view.shape, size_of(view.dtype),
-                                 std::span(exemplar).first(leaf == kNone ? 0 : 1));
-    flow_.locals.push_back({.view = view});
-    return static_cast<int>(flow_.locals.size() - 1);
-  }
-
-  Memory memory_of(int local) const { return {.view = flow_.locals[local].view, .local = local}; }
-
   // The local array that a value is the whole of, if no result has claimed it.
   int whole_local(NodeId value, const Dims& shape) const {
     if (flow_.nodes[value].kind != Kind::input) return kNone;
@@ -283,9 +270,9 @@ class Lowering {
     if (flow_.nodes[value].kind == Kind::input) return value;
     if (facts_[value].stored_as == kNone) {
       const ShapeId shape = facts_[value].shape;
-      const int local = add_local(shape, value);
-      add_task(value, shape, memory_of(local));
-      const NodeId leaf = add_leaf(memory_of(local), shape);
+      const int local = flow_.add_local(shape, value);
+      add_task(value, shape, flow_.memory_of(local));
+      const NodeId leaf = add_leaf(flow_.memory_of(local), shape);
       facts_[value].stored_as = static_cast<int>(leaf);
     }
     return facts_[value].stored_as;
@@ -301,10 +288,10 @@ class Lowering {
     const i64 bytes = distinct * size_of(flow_.nodes[value].dtype);
     if (repeats <= 0 || hoisted_values_ == kHoistedValues) return value;
     const bool pays =
-        !flow_.device.is_cpu() || static_cast<double>(repeats) * facts.cost >= kHoistedSavings;
-    if (!pays || bytes > options_.budget - flow_.hoisted_bytes) return value;
+        flow_.traits.compiles || static_cast<double>(repeats) * facts.cost >= kHoistedSavings;
+    if (!pays || bytes > options_.budget - hoisted_bytes_) return value;
     ++hoisted_values_;
-    flow_.hoisted_bytes += bytes;
+    hoisted_bytes_ += bytes;
     const NodeId leaf = in_memory(value);
     flow_.locals.back().is_hoisted = true;
     return leaf;
@@ -322,18 +309,43 @@ class Lowering {
     return add_leaf(memory, shape);
   }
 
-  // A sum or an embedding: a task that writes a window of a local array.
-  NodeId write_local(const Node& node, ShapeId walked, ShapeId shape) {
+  NodeId embed(const Node& node, ShapeId walked, ShapeId shape) {
     const int local = node.arity == 2 ? flow_.leaves[flow_.nodes[node.args[1]].slot].local
-                                      : add_local(shape, node.args[0], false);
-    const Window& window = graph_.windows[node.slot];
-    Dataflow::Task& task = add_task(node.args[0], walked,
-                                    {.view = window.of(flow_.locals[local].view), .local = local});
-    task.is_sum = node.kind == Kind::sum;
-    for (int k = 0; k < window.shape.size(); ++k) {
-      if (window.shape[k] != flow_.shapes[walked][k]) task.summed |= u64{1} << k;
+                                      : flow_.add_local(shape, node.args[0], false);
+    add_task(node.args[0], walked,
+             {.view = graph_.windows[node.slot].of(flow_.locals[local].view), .local = local});
+    return add_leaf(flow_.memory_of(local), shape);
+  }
+
+  // A reduction or a scan: a task that writes a local array. With one term in a row it is a copy.
+  NodeId combine(const Node& node, ShapeId walked, ShapeId shape) {
+    const RowAxes rows = graph_.rows_of(node, flow_.shapes[walked]);
+    const u64 direction = node.kind == Kind::scan ? node.slot : rows.axes;
+    const auto [known, is_new] = combined_.emplace(
+        std::tuple(node.args[0], walked, shape, direction, node.kind, node.op), 0);
+    if (!is_new) return known->second;
+    const bool is_scan = node.kind == Kind::scan;
+    const int local = flow_.add_local(shape, node.args[0], is_scan);
+    Memory target = flow_.memory_of(local);
+    if (!is_scan) target.view = graph_.windows[node.slot].of(target.view);
+    Dataflow::Task& task = add_task(node.args[0], walked, target);
+    if (rows.axes != 0) {
+      task.action = is_scan ? Sink::Action::scan : Sink::Action::reduce;
+      task.combiner = node.op;
+      task.rows = rows;
+      task.lies_across = lies_across(facts_[task.value].exemplar, flow_.shapes[walked], rows.axes);
     }
-    return add_leaf(memory_of(local), shape);
+    return known->second = add_leaf(flow_.memory_of(local), shape);
+  }
+
+  // Whether a leaf that varies along the rows varies faster from one to the next.
+  bool lies_across(int leaf, const Dims& shape, u64 axes) const {
+    std::array<i64, 2> closest = {kFar, kFar};  // across and along
+    for (int k = 0; k < shape.size() && leaf != kNone; ++k) {
+      const i64 step = std::abs(broadcast_stride(flow_.leaves[leaf].view, shape.size(), k));
+      if (step != 0) closest[axes >> k & 1] = std::min(closest[axes >> k & 1], step);
+    }
+    return closest[0] < closest[1] && closest[1] != kFar;
   }
 
   const Graph& graph_;
@@ -344,10 +356,12 @@ class Lowering {
   NodeSet known_;
   std::map<std::pair<DType, u64>, NodeId> first_with_value_;  // of the numbers
   std::vector<NodeId> lowered_;
-  std::vector<Facts> facts_;
+  std::vector<Facts>& facts_;
+  std::map<std::tuple<NodeId, ShapeId, ShapeId, u64, Kind, Op>, NodeId> combined_;
   bool has_many_leaves_;
   std::vector<std::vector<NodeId>> leaves_of_;  // by node, if it has
   int hoisted_values_ = 0;
+  i64 hoisted_bytes_ = 0;
 };
 
 bool stores_over_part_of_a_load(const Dataflow& flow) {
@@ -362,8 +376,24 @@ bool stores_over_part_of_a_load(const Dataflow& flow) {
 
 }  // namespace
 
+int Dataflow::add_local(ShapeId shape, NodeId like, bool takes_order) {
+  View view;
+  view.dtype = nodes[like].dtype;
+  view.device = device;
+  view.shape = shapes[shape];
+  const int leaf = takes_order ? facts[like].exemplar : kNone;
+  const std::array exemplar = {leaf == kNone ? nullptr : &leaves[leaf].view};
+  view.strides = dense_strides(view.shape, size_of(view.dtype),
+                               std::span(exemplar).first(leaf == kNone ? 0 : 1));
+  locals.push_back({.view = view});
+  return static_cast<int>(locals.size() - 1);
+}
+
 Dataflow::Dataflow(const Graph& graph, const Arrays& arrays, Options options)
-    : device(arrays.device), shapes(graph.shapes) {
+    : device(arrays.device),
+      traits(options.traits),
+      array_count(arrays.count()),
+      shapes(graph.shapes) {
   Lowering lowering(graph, arrays, options, *this);
   for (int k = 0; k < std::ssize(graph.results); ++k) lowering.add_result(k);
 

@@ -1,5 +1,5 @@
-// A Graph on real arrays: elementwise nodes alone, and tasks that store or sum their values.
-// Whatever else the Graph had has become memory that one task writes and others read.
+// A Graph on real arrays: elementwise nodes alone, and tasks that store, reduce or scan their
+// values. Whatever else the Graph had has become memory that one task writes and others read.
 #pragma once
 
 #include <utility>
@@ -7,16 +7,13 @@
 
 #include "fuse/arrays.h"
 #include "fuse/graph.h"
+#include "runtime/backend.h"
 
 namespace lastbit {
 
 inline bool is_leaf(const Node& node) {
   return node.kind == Kind::input || node.kind == Kind::index;
 }
-
-// The most arrays that one pass reads and writes. NVRTC's time grows with their square, to 40 s at
-// 1,000; on the CPU their buffers crowd the cache.
-inline int most_operands(Device device) { return device.is_cpu() ? 768 : 192; }
 
 struct Dataflow {
   static constexpr int kNone = -1;
@@ -31,7 +28,7 @@ struct Dataflow {
     // was before the stores of that one, which do not overlap each other.
     int epoch = 0;
   };
-  // An array of this call's own: a result, a sum, or work on a broadcast operand.
+  // An array of this call's own: a result, a reduction, or work on a broadcast operand.
   struct Local {
     View view;
     int result = kNone;
@@ -43,11 +40,22 @@ struct Dataflow {
     ShapeId shape;
     Memory target;
     NodeId position;  // nodes before this one do not depend on the task
-    bool is_sum = false;
-    u64 summed = 0;
+    Sink::Action action = Sink::Action::store;
+    Op combiner{};
+    RowAxes rows = {};
+    bool lies_across = false;  // the next row is closer in memory than the next term
+  };
+
+  struct Facts {
+    ShapeId shape;          // may be smaller than in the Graph, since broadcasts are gone
+    int cost = 0;           // of the work at this shape that leads to the node, capped
+    int exemplar = kNone;   // its largest leaf, whose order of dimensions a new array takes
+    int stored_as = kNone;  // the leaf node that holds its values
+    bool has_index = false;
   };
 
   struct Options {
+    Traits traits;
     i64 budget;  // bytes, for hoisted work
     bool merges_equal_numbers;
   };
@@ -55,20 +63,26 @@ struct Dataflow {
   // Refuses in-place steps on what cannot be written.
   Dataflow(const Graph& graph, const Arrays& arrays, Options options);
 
-  bool is_hoisted(const Memory& memory) const {
-    return memory.local != kNone && locals[memory.local].is_hoisted;
+  // A store walks the whole of the caller's array, which its value may broadcast to.
+  const Dims& shape_of(const Task& task) const {
+    return task.target.local != kNone ? shapes[task.shape] : task.target.view.shape;
   }
+  // For values like that node's, and in its order of dimensions if `takes_order`.
+  int add_local(ShapeId shape, NodeId like, bool takes_order = true);
+  Memory memory_of(int local) const { return {.view = locals[local].view, .local = local}; }
 
   Device device;
-  Shapes shapes;            // the Graph's, and more
-  std::vector<Node> nodes;  // the slot of an input or an index is its leaf
+  Traits traits;
+  int array_count;
+  Shapes shapes;             // the Graph's, and more
+  std::vector<Node> nodes;   // the slot of an input or an index is its leaf
+  std::vector<Facts> facts;  // by node
   std::vector<Memory> leaves;
   std::vector<Local> locals;
   std::vector<Task> tasks;
   // Slots of the Graph's numbers, by pairs. It is right only while those are equal.
   std::vector<std::pair<u32, u32>> equal_numbers;
   int last_epoch = 0;
-  i64 hoisted_bytes = 0;
   // Whether a store to the caller's memory meets another view of it that has other elements.
   bool has_partial_overlap = false;
 };

@@ -70,7 +70,10 @@ class Walk {
     for (int k = 0; k < node.arity; ++k) {
       if (!marks_[node.args[k]].is_active) continue;
       differentiate(node.args[k]);
-      const u32 needed = node.kind == Kind::apply ? partial_reads(node.op, k) : 0;
+      const bool combines = node.kind == Kind::reduce || node.kind == Kind::scan;
+      const u32 needed = node.kind == Kind::apply         ? partial_reads(node.op, k)
+                         : combines && node.op != Op::add ? 1
+                                                          : 0;
       for (int other = 0; other < node.arity; ++other) {
         if ((needed >> other & 1) != 0) read(node.args[other]);
       }

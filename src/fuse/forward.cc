@@ -33,7 +33,7 @@ class Tangents {
     const auto tangent = node.arity == 0 ? std::nullopt : of(node.args[0]);
     const auto base = node.arity == 2 ? of(node.args[1]) : std::nullopt;
     if (!tangent) return base;
-    // The other steps are linear: the same step, on the tangent.
+    // Slices and casts are linear: the same step, on the tangent.
     const ShapeId from = graph_.shape_of(node.args[0]);
     const ShapeId to = graph_.shape_of(id);
     switch (node.kind) {
@@ -41,8 +41,11 @@ class Tangents {
         return chain_.view(*tangent, from, Window(graph_.windows[node.slot]));
       case Kind::embed:
         return chain_.embed(*tangent, from, node.slot, to, base);
-      case Kind::sum:
-        return chain_.sum(*tangent, [&](NodeId terms) {
+      case Kind::scan:
+        return chain_.through_scan(*tangent, id, Sweep::forward);
+      case Kind::reduce:
+        return chain_.sum(chain_.times_share(*tangent, id, Sweep::forward), [&](NodeId terms) {
+          node.op = Op::add;
           node.args = {graph_.broadcast(terms, from)};
           return graph_.add_shaped(node, to);
         });
@@ -99,8 +102,9 @@ Expr Recording::derivative(Expr output, Expr watched) {
   open(watched);
   ChainRule chain(*this, open(output), arguments, outputs);
   for (NodeId id = chain.first(); id < chain.end(); ++id) {
-    if (chain.is_active(id) && graph_->nodes[id].kind == Kind::sum)
-      refuse<TypeError>("derivative", "f has a sum; use grad");
+    const Kind kind = graph_->nodes[id].kind;
+    if (chain.is_active(id) && (kind == Kind::reduce || kind == Kind::scan))
+      refuse<TypeError>("derivative", "f has a sum, another reduction or a scan; use grad");
   }
   return push_forward(*graph_, chain, outputs, arguments, std::array{Term(1)})[0];
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "layout/shape.h"
+#include "program/kernel.h"
 #include "refuse.h"
 
 namespace lastbit {
@@ -11,6 +12,27 @@ namespace {
 
 // Each order of derivative multiplies the nodes, so nesting needs a limit of its own.
 constexpr std::size_t kMostNodes = 1 << 20;
+
+// The last few of the axes, if those are to be reduced first, or else 0. One tree over a large row
+// of several axes would have to walk them in row-major order, wherever they lie in memory. A
+// product goes axis by axis for the sake of its derivative.
+u64 inner_axes(Op combiner, const Dims& terms, u64 axes) {
+  constexpr i64 kLargeRow = 1 << 14;
+  constexpr i64 kLeastInner = 128;  // terms, so that their totals take little memory
+  const bool is_product = combiner == Op::mul;
+  u64 inner = 0;
+  i64 inner_count = 1;
+  i64 count = 1;
+  for (int k = terms.size(); k-- > 0;) {
+    if ((axes >> k & 1) == 0) continue;
+    count *= terms[k];
+    if (inner_count >= (is_product ? 2 : kLeastInner)) continue;
+    inner |= u64{1} << k;
+    inner_count = count;
+  }
+  const bool splits = is_product || (combiner == Op::add && count > kLargeRow);
+  return splits && count > inner_count ? inner : 0;
+}
 
 }  // namespace
 
@@ -82,22 +104,47 @@ NodeId Graph::view(NodeId x, const Window& window) {
   return part;
 }
 
-NodeId Graph::sum(NodeId x, u64 axes, const Dims& shape, bool keepdims) {
-  const Dims terms = dims(x);
+NodeId Graph::reduce(Op combiner, NodeId x, u64 axes, const Dims& shape, bool keepdims) {
   const DType dtype = nodes[x].dtype;
-  if (std::ranges::find(terms, 0) != terms.end())
-    return broadcast(literal(0, dtype), shapes.id_of(shape));
+  if (dims(x).product() == 0) {  // of the extremes, only `any` and `all` come here with a result
+    const bool is_one = combiner == Op::mul || combiner == Op::minimum;
+    return broadcast(literal(is_one ? 1 : 0, dtype), shapes.id_of(shape));
+  }
+  if (const u64 inner = inner_axes(combiner, dims(x), axes); inner != 0) {
+    Dims partial = dims(x);
+    for (int k = 0; k < partial.size(); ++k) partial[k] = (inner >> k & 1) != 0 ? 1 : partial[k];
+    return reduce(combiner, reduce(combiner, x, inner, partial, true), axes, shape, keepdims);
+  }
+  const Dims terms = dims(x);
   Window restored;
   restored.starts = Dims::filled(shape.size(), 0);
   i64 source = keepdims ? shape.size() - terms.size() : 0;
   for (int k = 0; k < terms.size(); ++k) {
-    const bool summed = (axes >> k & 1) != 0;
-    const bool kept = (!summed || keepdims) && source >= 0;
-    restored.add_axis(summed ? 1 : terms[k], kept ? source : Window::kNewAxis, 1);
-    if (!summed || keepdims) ++source;
+    const bool is_reduced = (axes >> k & 1) != 0;
+    const bool kept = (!is_reduced || keepdims) && source >= 0;
+    restored.add_axis(is_reduced ? 1 : terms[k], kept ? source : Window::kNewAxis, 1);
+    if (!is_reduced || keepdims) ++source;
   }
-  return add_windowed({.kind = Kind::sum, .dtype = dtype, .arity = 1, .args = {x}}, restored,
-                      shapes.id_of(shape));
+  return add_windowed(
+      {.kind = Kind::reduce, .dtype = dtype, .op = combiner, .arity = 1, .args = {x}}, restored,
+      shapes.id_of(shape));
+}
+
+NodeId Graph::scan(Op combiner, NodeId x, ScanAxis axis) {
+  if (dims(x).product() == 0 || dims(x)[axis.index_in(dims(x))] == 1) return x;
+  return settle(add(Kind::scan, nodes[x].dtype, {x}, combiner, axis.slot()));
+}
+
+RowAxes Graph::rows_of(const Node& node, const Dims& terms) const {
+  if (node.kind == Kind::scan) {
+    const ScanAxis axis = ScanAxis::of(node);
+    return {u64{1} << axis.index_in(terms), axis.is_reversed};
+  }
+  RowAxes rows{.has_any_order = !rounds(node.op)};
+  for (int k = 0; k < terms.size(); ++k) {
+    if (windows[node.slot].shape[k] != terms[k]) rows.axes |= u64{1} << k;
+  }
+  return rows;
 }
 
 NodeId Graph::copy_of(const Graph& from, NodeId id, std::span<const NodeId> copies) {
@@ -112,7 +159,7 @@ NodeId Graph::copy_of(const Graph& from, NodeId id, std::span<const NodeId> copi
       return view(node.args[0], from.windows[node.slot]);
     case Kind::index:
     case Kind::embed:
-    case Kind::sum:
+    case Kind::reduce:
       return add_windowed(node, from.windows[node.slot], shape);
     default:
       return add_shaped(node, shape);

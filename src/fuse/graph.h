@@ -8,14 +8,27 @@
 #include "fuse/shapes.h"
 #include "fuse/window.h"
 #include "lastbit/recording.h"
+#include "layout/plan.h"
 #include "program/builder.h"
 
 namespace lastbit {
 
+// The `slot` of a scan. It counts from the end, where the last is 1, as shapes broadcast.
+struct ScanAxis {
+  static ScanAxis of(const Node& node) {
+    return {static_cast<int>(node.slot / 2), node.slot % 2 == 1};
+  }
+  u32 slot() const { return 2 * from_end + (is_reversed ? 1 : 0); }
+  int index_in(const Dims& shape) const { return shape.size() - from_end; }
+
+  int from_end;
+  bool is_reversed;
+};
+
 // A place is an input or a view of one. It names memory, so only `load`, `view` and a Store use it.
-// Window `slot` of a sum shows the result with the summed axes put back. That of an index holds its
-// strides as steps, and its offset as the one start. An index may have an argument, whose order of
-// dimensions a new array then takes.
+// Window `slot` of a reduction shows the result with the reduced axes put back. That of an index
+// holds its strides as steps, and its offset as the one start. An index may have an argument, whose
+// order of dimensions a new array then takes.
 struct Graph : Builder {
   struct Store {
     NodeId place;
@@ -58,7 +71,10 @@ struct Graph : Builder {
   NodeId view(NodeId x, const Window& window);
   // Over the axes whose bit is set. The result has `shape`: with those axes of extent 1, or the
   // leading ones of them dropped, or with `keepdims` false all of them.
-  NodeId sum(NodeId x, u64 axes, const Dims& shape, bool keepdims);
+  NodeId reduce(Op combiner, NodeId x, u64 axes, const Dims& shape, bool keepdims);
+  NodeId scan(Op combiner, NodeId x, ScanAxis axis);
+  // Of a reduction or a scan whose terms have that shape. Axes of extent 1 are left out.
+  RowAxes rows_of(const Node& node, const Dims& terms) const;
   int input_under(NodeId place) const;
   // A node of another Graph that is no input or load. `copies` has those of its arguments.
   NodeId copy_of(const Graph& from, NodeId id, std::span<const NodeId> copies);

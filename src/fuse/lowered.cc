@@ -16,8 +16,6 @@ namespace {
 
 constexpr std::size_t kMostEntries = 512;
 constexpr std::size_t kMostBytes = 8 << 20;
-// What the CPU may keep at once of the work on broadcast operands.
-constexpr i64 kHoistedBytes = 512 << 10;
 
 // Everything that shapes a Dataflow: the Graph but for its numbers, each array's layout, and the
 // distance between any two whose ranges of addresses meet.
@@ -97,43 +95,51 @@ class Key {
   std::vector<i64> words_;
 };
 
-std::size_t size_in_bytes(const Lowered& lowered) {
-  const Dataflow& flow = lowered.flow;
-  std::size_t nodes = flow.nodes.capacity();
-  for (const FusedPass& pass : lowered.passes) nodes += 2 * pass.program.nodes.size();
-  return nodes * sizeof(Node) + flow.shapes.all.capacity() * sizeof(Dims) +
-         (flow.leaves.capacity() + flow.locals.capacity() + flow.tasks.capacity()) * sizeof(View);
-}
-
 std::shared_ptr<const Lowered> cached(const Graph& graph, const Arrays& arrays, bool merges) {
   auto& cache = Cache<Lowered, kMostEntries, kMostBytes>::instance();
   const Key key(graph, arrays, merges);
   if (auto known = cache.find(key.bytes())) return known;
-  auto fresh = std::make_shared<const Lowered>(graph, arrays, merges);
-  const std::size_t bytes = key.bytes().size() + size_in_bytes(*fresh);
+  auto fresh = std::make_shared<const Lowered>(
+      graph, arrays, backend_of(arrays.device).traits(arrays.device), merges);
+  const std::size_t bytes = key.bytes().size() + fresh->size_in_bytes();
   return cache.add(std::string(key.bytes()), std::move(fresh), bytes);
 }
 
 }  // namespace
 
-Lowered::Lowered(const Graph& graph, const Arrays& arrays, bool merges_equal_numbers)
-    : flow(graph, arrays, {std::numeric_limits<i64>::max(), merges_equal_numbers}),
-      passes(plan_passes(flow)) {
-  if (arrays.device.is_cpu() && flow.hoisted_bytes > kHoistedBytes) {
-    slabs = cut_into_slabs(flow, passes, kHoistedBytes);
+Lowered::Lowered(const Graph& graph, const Arrays& arrays, const Traits& traits,
+                 bool merges_equal_numbers) {
+  Dataflow flow(graph, arrays, {traits, std::numeric_limits<i64>::max(), merges_equal_numbers});
+  passes = plan_passes(flow, arrays);
+  if (hoisted_bytes(flow) > traits.hoisted_bytes) {
+    slabs = cut_into_slabs(flow, passes, traits.hoisted_bytes);
     if (!slabs) {
-      flow = Dataflow(graph, arrays, {kHoistedBytes, merges_equal_numbers});
-      passes = plan_passes(flow);
+      flow = Dataflow(graph, arrays, {traits, traits.hoisted_bytes, merges_equal_numbers});
+      passes = plan_passes(flow, arrays);
     }
   }
-  for (const FusedPass& pass : passes) programs.push_back(compile(pass.program));
+  Buffers buffers(flow, passes);
+  offsets = std::move(buffers.offsets);
+  scratch_bytes = buffers.bytes;
+  locals = std::move(flow.locals);
+  equal_numbers = std::move(flow.equal_numbers);
+}
+
+std::size_t Lowered::size_in_bytes() const {
+  std::size_t bytes = locals.capacity() * sizeof(View) + passes.capacity() * sizeof(FusedPass);
+  for (const FusedPass& pass : passes) {
+    bytes += pass.operands.capacity() * sizeof(View);
+    for (const Phase& phase : pass.compiled->kernel().phases)
+      bytes += 2 * phase.body.nodes.size() * sizeof(Node);
+  }
+  return bytes;
 }
 
 // Equal numbers may not stay so. A second entry then serves for any numbers, which on a GPU would
 // mean compiling again.
 std::shared_ptr<const Lowered> lower(const Graph& graph, const Arrays& arrays) {
   auto lowered = cached(graph, arrays, arrays.device.is_cpu());
-  const bool holds = std::ranges::all_of(lowered->flow.equal_numbers, [&](const auto& slots) {
+  const bool holds = std::ranges::all_of(lowered->equal_numbers, [&](const auto& slots) {
     return graph.numbers[slots.first] == graph.numbers[slots.second];
   });
   return holds ? lowered : cached(graph, arrays, false);

@@ -5,23 +5,26 @@
 #include <optional>
 #include <vector>
 
-#include "api/compiled.h"
-#include "fuse/passes.h"
+#include "fuse/buffers.h"
 #include "fuse/slabs.h"
 
 namespace lastbit {
 
 // It holds no address and no number of the caller's.
 struct Lowered {
-  Lowered(const Graph& graph, const Arrays& arrays, bool merges_equal_numbers);
-  Lowered(const Lowered&) = delete;
-  Lowered& operator=(const Lowered&) = delete;
-  ~Lowered() = default;
+  Lowered(const Graph& graph, const Arrays& arrays, const Traits& traits,
+          bool merges_equal_numbers);
 
-  Dataflow flow;
-  std::vector<FusedPass> passes;  // which point into `flow`
+  void run(const Arrays& arrays, std::span<const u64> numbers, Library& library) const;
+  std::size_t size_in_bytes() const;
+
+  std::vector<FusedPass> passes;
+  std::vector<Dataflow::Local> locals;
+  std::vector<i64> offsets;  // of those in scratch memory
+  i64 scratch_bytes = 0;
   std::optional<Slabs> slabs;
-  std::vector<std::shared_ptr<const Compiled>> programs;
+  // Slots of the Graph's numbers, by pairs. It is right only while those are equal.
+  std::vector<std::pair<u32, u32>> equal_numbers;
 };
 
 // From a bounded cache.

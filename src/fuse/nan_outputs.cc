@@ -20,7 +20,8 @@ NanOutputs::NanOutputs(Graph& graph, ChainRule& chain)
   for (NodeId id = chain.first(); id < chain.end(); ++id) {
     const Node& node = graph.nodes[id];
     Facts& own = facts_[id - chain.first()];
-    own.is_total = chain.is_active(id) && (node.kind == Kind::sum || combines_totals(id));
+    own.is_total = chain.is_active(id) &&
+                   ((node.kind == Kind::reduce && node.op == Op::add) || combines_totals(id));
     if (node.kind == Kind::apply) {
       own.has_domain = !operation(node.op).has_whole_domain;
       own.cost = operation(node.op).cost;

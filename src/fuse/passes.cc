@@ -1,181 +1,239 @@
 #include "fuse/passes.h"
 
 #include <algorithm>
-#include <climits>
-#include <iterator>
-#include <tuple>
+#include <map>
 #include <utility>
+
+#include "fuse/checkpoints.h"
+#include "fuse/epochs.h"
+#include "layout/overlap.h"
+#include "layout/shape.h"
+#include "program/guards.h"
 
 namespace lastbit {
 namespace {
 
+using Memory = Dataflow::Memory;
 using Task = Dataflow::Task;
+using Action = Sink::Action;
 constexpr int kNone = Dataflow::kNone;
 
-// Each task as late as its readers allow, counting down from level 0, so that results meet in the
-// last pass.
-std::vector<int> latest_levels(const Dataflow& flow) {
-  std::vector<int> levels(flow.tasks.size());
-  if (flow.last_epoch == 0 &&
-      std::ranges::none_of(flow.leaves, [](const auto& leaf) { return leaf.local != kNone; }))
-    return levels;
+// Writes one group's tasks as a Kernel. It leaves out those whose arrays no later pass reads.
+class Extraction {
+ public:
+  Extraction(const Dataflow& flow, const Group& group, int index, const Checkpoints& checkpoints)
+      : flow_(flow), group_(group), index_(index), checkpoints_(checkpoints) {}
 
-  // The lowest level at which each is read. An epoch's own stores count as reading it.
-  std::vector<int> of_node(flow.nodes.size(), 1);
-  std::vector<int> of_local(flow.locals.size(), 1);
-  std::vector<int> of_epoch(flow.last_epoch + 2, 1);
-  const auto lower = [](int& level, int to) { level = std::min(level, to); };
-  auto id = static_cast<NodeId>(flow.nodes.size());
-  for (std::size_t k = flow.tasks.size(); k-- > 0;) {
-    const Task& task = flow.tasks[k];
-    for (; id > task.position; --id) {
-      const Node& node = flow.nodes[id - 1];
-      for (const NodeId argument : node.arguments()) lower(of_node[argument], of_node[id - 1]);
-      if (node.kind != Kind::input) continue;
-      const Dataflow::Memory& leaf = flow.leaves[node.slot];
-      lower(leaf.local != kNone ? of_local[leaf.local] : of_epoch[leaf.epoch], of_node[id - 1]);
+  std::optional<FusedPass> run(std::vector<bool>& is_read) && {
+    std::vector<int> stored;
+    for (const int task : group_.tasks) {
+      const int local = flow_.tasks[task].target.local;
+      if (local == kNone || is_read[local]) stored.push_back(task);
     }
-    const Dataflow::Memory& target = task.target;
-    levels[k] = (target.local != kNone ? of_local[target.local] : of_epoch[target.epoch + 1]) - 1;
-    if (target.local == kNone) lower(of_epoch[target.epoch], levels[k]);
-    lower(of_node[task.value], levels[k]);
-  }
-  return levels;
-}
-
-// The lowest level at which each node's leaves are written.
-std::vector<int> earliest_levels(const Dataflow& flow, const std::vector<int>& levels) {
-  std::vector<int> of_local(flow.locals.size(), INT_MIN);
-  std::vector<int> of_epoch(flow.last_epoch + 2, INT_MIN);
-  for (std::size_t k = 0; k < levels.size(); ++k) {
-    const Dataflow::Memory& target = flow.tasks[k].target;
-    int& level = target.local != kNone ? of_local[target.local] : of_epoch[target.epoch + 1];
-    level = std::max(level, levels[k] + 1);
-  }
-  std::vector<int> of_node;
-  for (const Node& node : flow.nodes) {
-    int level = INT_MIN;
-    for (const NodeId argument : node.arguments()) level = std::max(level, of_node[argument]);
-    if (node.kind == Kind::input) {
-      const Dataflow::Memory& leaf = flow.leaves[node.slot];
-      level = leaf.local != kNone ? of_local[leaf.local] : of_epoch[leaf.epoch];
+    if (stored.empty()) return std::nullopt;
+    for (const int task : stored) need(value_of(task));
+    while (!waiting_.empty()) {
+      const Value value = waiting_.back();
+      waiting_.pop_back();
+      expand(value);
     }
-    of_node.push_back(level);
+    for (auto& [value, copy] : copies_) copy = emit(value);
+
+    for (const Memory& input : pass_.operands) {
+      if (input.local != kNone) is_read[input.local] = true;
+    }
+    for (const int index : stored) {
+      const Task& task = flow_.tasks[index];
+      const Dims& shape = flow_.shape_of(task);
+      program_.outputs.push_back(result_of(index));
+      add_operand(task.target, shape,
+                  task.action == Action::reduce || group_.fit(shape) == Group::Fit::rows);
+      has_rows_ = has_rows_ || is_per_row_.back();
+      pass_.writes_callers_memory |= task.target.local == kNone;
+    }
+    const int kept_cost =
+        group_.terms() <= flow_.traits.short_row ? flow_.traits.kept_cost : kLeastFunctionCost;
+    pass_.compiled =
+        compile(has_rows_ ? Kernel(program_, is_per_row_, kept_cost) : Kernel(std::move(program_)));
+    pass_.shape = group_.shape;
+    if (has_rows_) pass_.rows = group_.rows;
+    return std::move(pass_);
   }
-  return of_node;
-}
 
-void add_task(FusedPass& pass, const Task& task) {
-  if (pass.tasks.empty()) std::tie(pass.has_sum, pass.summed) = std::tie(task.is_sum, task.summed);
-  pass.tasks.push_back(&task);
-  pass.writes_callers_memory |= task.target.local == kNone;
-}
+ private:
+  // A node, as it is for the tasks whose axes line up alike: by one of them, or kNone for those
+  // that have the group's own.
+  using Value = std::pair<NodeId, int>;
 
-// Each sum starts a pass, or joins one like it. Other tasks join a pass of their shape, or start a
-// new one; a result also joins an earlier sum, whose terms it would otherwise compute again. So a
-// pass's sums come first among its tasks.
-std::vector<FusedPass> group(const Dataflow& flow) {
-  const std::vector<int> levels = latest_levels(flow);
-  const bool has_sums = std::ranges::any_of(flow.tasks, &Task::is_sum);
-  const std::vector<int> earliest = has_sums ? earliest_levels(flow, levels) : std::vector<int>();
-  std::vector<FusedPass> passes;
-  for (const bool sums : {true, false}) {
-    for (std::size_t k = 0; k < flow.tasks.size(); ++k) {
-      const Task& task = flow.tasks[k];
-      if (task.is_sum != sums) continue;
-      const bool is_local = task.target.local != kNone;
-      const Dims& shape = is_local ? flow.shapes[task.shape] : task.target.view.shape;
-      auto pass = std::ranges::find_if(passes, [&](const FusedPass& other) {
-        const bool may_be_early =
-            !sums && is_local && other.has_sum && other.level >= earliest[task.value];
-        return (may_be_early ? other.level <= levels[k] : other.level == levels[k]) &&
-               *other.shape == shape && (!sums || other.summed == task.summed);
+  Value value_of(int task) const {
+    const Dims& shape = flow_.shape_of(flow_.tasks[task]);
+    if (group_.is_aligned(shape)) return {flow_.tasks[task].value, kNone};
+    const auto is_alike = [&](int other) { return flow_.shape_of(flow_.tasks[other]) == shape; };
+    return {flow_.tasks[task].value, *std::ranges::find_if(group_.tasks, is_alike)};
+  }
+  const Dims& shape_for(const Value& value) const {
+    return value.second == kNone ? group_.shape : flow_.shape_of(flow_.tasks[value.second]);
+  }
+  const Memory* leaf_of(NodeId id) const {
+    if (is_leaf(flow_.nodes[id])) return &flow_.leaves[flow_.nodes[id].slot];
+    const auto found = checkpoints_.find(id);
+    const bool is_stored = found != checkpoints_.end() && found->second.first_group <= index_;
+    return is_stored ? &flow_.leaves[found->second.leaf] : nullptr;
+  }
+
+  void need(const Value& value) {
+    if (copies_.emplace(value, 0).second) waiting_.push_back(value);
+  }
+  void expand(Value value) {
+    if (const Memory* const leaf = leaf_of(value.first)) {
+      const std::optional<int> writer = group_.writer_of(flow_, *leaf, shape_for(value));
+      if (!writer) return;
+      forwarded_[value] = *writer;
+      return need(value_of(*writer));
+    }
+    for (const NodeId argument : flow_.nodes[value.first].arguments())
+      need({argument, value.second});
+  }
+
+  NodeId append(const Node& node) {
+    program_.nodes.push_back(node);
+    return static_cast<NodeId>(program_.nodes.size() - 1);
+  }
+  void add_operand(Memory memory, const Dims& shape, bool is_per_row) {
+    memory.view = group_.placed(memory.view, shape);
+    pass_.operands.push_back(memory);
+    is_per_row_.push_back(is_per_row);
+  }
+  bool is_constant_along_rows(const View& view) const {
+    for (int axis = 0; axis < group_.shape.size(); ++axis) {
+      if ((group_.rows.axes >> axis & 1) != 0 &&
+          broadcast_stride(view, group_.shape.size(), axis) != 0)
+        return false;
+    }
+    return true;
+  }
+
+  NodeId emit(const Value& value) {
+    if (const auto found = forwarded_.find(value); found != forwarded_.end())
+      return result_of(found->second);
+    Node node = flow_.nodes[value.first];
+    if (const Memory* const leaf = leaf_of(value.first)) {
+      const auto slot = static_cast<u32>(pass_.operands.size());
+      const Kind kind = node.kind == Kind::index ? Kind::index : Kind::input;
+      add_operand(*leaf, shape_for(value), false);
+      is_per_row_.back() = group_.holds_rows && kind == Kind::input &&
+                           is_constant_along_rows(pass_.operands.back().view);
+      return append({.kind = kind, .dtype = node.dtype, .slot = slot});
+    }
+    if (node.kind == Kind::number)
+      pass_.numbers.push_back(std::exchange(node.slot, pass_.numbers.size()));
+    for (int k = 0; k < node.arity; ++k) node.args[k] = copies_.at({node.args[k], value.second});
+    return append(node);
+  }
+
+  // What the task writes.
+  NodeId result_of(int index) {
+    const Task& task = flow_.tasks[index];
+    const NodeId terms = copies_.at(value_of(index));
+    if (task.action == Action::store) return terms;
+    has_rows_ = true;
+    const auto [known, is_new] = combined_.emplace(index, 0);
+    if (is_new) {
+      known->second = append({.kind = task.action == Action::reduce ? Kind::reduce : Kind::scan,
+                              .dtype = program_.nodes[terms].dtype,
+                              .op = task.combiner,
+                              .arity = 1,
+                              .args = {terms}});
+    }
+    return known->second;
+  }
+
+  const Dataflow& flow_;
+  const Group& group_;
+  int index_;
+  const Checkpoints& checkpoints_;
+  std::map<Value, NodeId> copies_;
+  std::map<Value, int> forwarded_;  // the task that writes a leaf
+  std::map<int, NodeId> combined_;  // by task
+  std::vector<Value> waiting_;
+  Program program_;
+  std::vector<bool> is_per_row_;
+  bool has_rows_ = false;
+  FusedPass pass_{nullptr, {}};
+};
+
+// Copies the caller's memory before a pass overwrites it, if a later one must see it as it was.
+std::vector<FusedPass> with_saved_inputs(std::vector<FusedPass> passes, Dataflow& flow,
+                                         const Arrays& arrays) {
+  struct Store {
+    View view;
+    AddressRange range;
+    int epoch;
+    std::size_t pass;
+  };
+  const auto located = [&](const Memory& memory) {
+    View view = memory.view;
+    view.data = advanced(arrays[memory.array]->data, reinterpret_cast<i64>(view.data));
+    return view;
+  };
+  std::vector<Store> stores;
+  std::vector<std::vector<FusedPass>> copies(passes.size());  // to run before each pass
+  const auto saved = [&](const Memory& input, std::vector<FusedPass>& before) {
+    for (const FusedPass& copy : before) {
+      const Memory& from = copy.operands[0];
+      if (from.array == input.array && is_same_view(from.view, input.view)) return copy.operands[1];
+    }
+    View view = input.view;
+    view.data = nullptr;
+    view.strides = dense_strides(view.shape, size_of(view.dtype), std::array{&input.view});
+    flow.locals.push_back({.view = view, .written = view.size()});
+    const Memory copy = flow.memory_of(static_cast<int>(flow.locals.size() - 1));
+    before.push_back({compile(copying_kernel(view.dtype)), view.shape, {}, {input, copy}});
+    return copy;
+  };
+  for (std::size_t k = 0; k < passes.size(); ++k) {
+    FusedPass& pass = passes[k];
+    for (Memory& input : std::span(pass.operands).first(pass.compiled->kernel().input_count)) {
+      if (input.array == kNone || stores.empty()) continue;
+      const View view = located(input);
+      const AddressRange range = range_of(view);
+      const auto first = std::ranges::find_if(stores, [&](const Store& store) {
+        return store.epoch >= input.epoch && store.range.meets(range) &&
+               may_overlap(view, store.view);
       });
-      if (pass == passes.end()) {
-        pass = passes.emplace(pass);
-        std::tie(pass->shape, pass->level) = std::pair(&shape, levels[k]);
-      }
-      add_task(*pass, task);
+      if (first != stores.end()) input = saved(input, copies[first->pass]);
+    }
+    for (const Memory& output : pass.outputs()) {
+      if (output.array == kNone || k + 1 == passes.size()) continue;
+      const View view = located(output);
+      stores.push_back({view, range_of(view), output.epoch, k});
     }
   }
-  return passes;
-}
-
-// Cuts each pass into runs of tasks that have no more operands than the device takes.
-std::vector<FusedPass> split(const Dataflow& flow, const std::vector<FusedPass>& whole) {
-  std::vector<FusedPass> parts;
-  std::vector<std::size_t> seen_by(flow.nodes.size());  // the last part, counted from 1
-  const auto new_operands = [&](const Task& task) {
-    int count = 1;
-    for (std::vector<NodeId> stack = {task.value}; !stack.empty();) {
-      const NodeId id = stack.back();
-      stack.pop_back();
-      if (std::exchange(seen_by[id], parts.size()) == parts.size()) continue;
-      count += is_leaf(flow.nodes[id]) ? 1 : 0;
-      std::ranges::copy(flow.nodes[id].arguments(), std::back_inserter(stack));
-    }
-    return count;
-  };
-  for (const FusedPass& pass : whole) {
-    int operands = 0;
-    for (const Task* task : pass.tasks) {
-      if (operands == 0 || (operands += new_operands(*task)) > most_operands(flow.device)) {
-        FusedPass& part = parts.emplace_back();
-        std::tie(part.shape, part.level) = std::tie(pass.shape, pass.level);
-        operands = new_operands(*task);
-      }
-      add_task(parts.back(), *task);
-    }
+  std::vector<FusedPass> all;
+  for (std::size_t k = 0; k < passes.size(); ++k) {
+    std::ranges::move(copies[k], std::back_inserter(all));
+    all.push_back(std::move(passes[k]));
   }
-  return parts;
-}
-
-// `renamed` is all kUnused before and after.
-constexpr NodeId kUnused = ~NodeId{0};
-void extract_program(const Dataflow& flow, std::vector<NodeId>& renamed, FusedPass& pass) {
-  std::vector<NodeId> needed;
-  needed.reserve(flow.nodes.size());
-  const auto need = [&](NodeId id) {
-    if (std::exchange(renamed[id], 0) == kUnused) needed.push_back(id);
-  };
-  for (const Task* task : pass.tasks) need(task->value);
-  for (std::size_t k = 0; k < needed.size(); ++k) {  // NOLINT(modernize-loop-convert): it grows
-    std::ranges::for_each(flow.nodes[needed[k]].arguments(), need);
-  }
-  std::ranges::sort(needed);
-
-  pass.program.nodes.reserve(needed.size());
-  for (const NodeId id : needed) {
-    Node node = flow.nodes[id];
-    for (int k = 0; k < node.arity; ++k) node.args[k] = renamed[node.args[k]];
-    if (is_leaf(node)) {
-      pass.leaves.push_back(std::exchange(node.slot, pass.leaves.size()));
-    } else if (node.kind == Kind::number) {
-      pass.numbers.push_back(std::exchange(node.slot, pass.numbers.size()));
-    }
-    renamed[id] = static_cast<NodeId>(pass.program.nodes.size());
-    pass.program.nodes.push_back(node);
-  }
-  for (const Task* task : pass.tasks)
-    pass.program.outputs.push_back({renamed[task->value], task->is_sum ? 1U : 0U});
-  for (const NodeId id : needed) renamed[id] = kUnused;
+  return all;
 }
 
 }  // namespace
 
-std::vector<FusedPass> plan_passes(const Dataflow& flow) {
-  std::vector<FusedPass> passes = group(flow);
-  if (std::ssize(flow.leaves) + std::ssize(flow.tasks) > most_operands(flow.device))
-    passes = split(flow, passes);
-  // Within a level the caller's memory is written last, when the others have read it.
-  if (passes.size() > 1) {
-    std::ranges::stable_sort(passes, {}, [](const FusedPass& pass) {
-      return std::pair(pass.level, pass.writes_callers_memory);
-    });
+std::vector<FusedPass> plan_passes(Dataflow& flow, const Arrays& arrays) {
+  std::vector<Group> groups = partition(flow);
+  const Checkpoints checkpoints = add_checkpoints(flow, groups);
+  std::vector<bool> is_read(flow.locals.size());
+  for (std::size_t k = 0; k < is_read.size(); ++k) is_read[k] = flow.locals[k].result != kNone;
+  std::vector<FusedPass> passes;
+  for (auto k = static_cast<int>(groups.size()); k-- > 0;) {
+    if (auto pass = Extraction(flow, groups[k], k, checkpoints).run(is_read))
+      passes.push_back(std::move(*pass));
   }
-  std::vector<NodeId> renamed(flow.nodes.size(), kUnused);
-  for (FusedPass& pass : passes) extract_program(flow, renamed, pass);
-  return passes;
+  std::ranges::reverse(passes);
+  for (std::size_t k = 0; k < is_read.size(); ++k) flow.locals[k].is_hoisted &= is_read[k];
+  if (passes.size() == 1 || std::ranges::none_of(passes, &FusedPass::writes_callers_memory))
+    return passes;
+  return with_saved_inputs(std::move(passes), flow, arrays);
 }
 
 }  // namespace lastbit

@@ -1,26 +1,29 @@
-// Groups the tasks of a Dataflow into as few walks over memory as their order allows.
+// The Kernels of a Dataflow, each with the memory that it runs on.
 #pragma once
 
+#include <memory>
 #include <vector>
 
+#include "api/compiled.h"
 #include "fuse/dataflow.h"
 
 namespace lastbit {
 
-// Tasks of one shape, whose sums are over the same axes.
 struct FusedPass {
-  Program program;
-  std::vector<u32> leaves;                   // by the Program's slots
-  std::vector<u32> numbers;                  // the Graph's slots, likewise
-  std::vector<const Dataflow::Task*> tasks;  // by the Program's outputs
-  const Dims* shape = nullptr;
-  int level = 0;  // it needs only passes of lower levels
-  bool has_sum = false;
-  u64 summed = 0;
+  std::shared_ptr<const Compiled> compiled;
+  Dims shape;
+  RowAxes rows = {};
+  std::vector<Dataflow::Memory> operands = {};  // the Kernel's, broadcasting to `shape`
+  std::vector<u32> numbers = {};                // the Graph's slots, by the Kernel's
+  std::vector<int> zeroed = {};                 // local arrays, just before it
   bool writes_callers_memory = false;
+
+  std::span<const Dataflow::Memory> outputs() const {
+    return std::span(operands).subspan(compiled->kernel().input_count);
+  }
 };
 
-// In the order in which to run them.
-std::vector<FusedPass> plan_passes(const Dataflow& flow);
+// In the order in which to run them. `arrays` tell what overlaps.
+std::vector<FusedPass> plan_passes(Dataflow& flow, const Arrays& arrays);
 
 }  // namespace lastbit

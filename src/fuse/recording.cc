@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <array>
 
-#include "api/sums.h"
 #include "cpu/float_mode.h"
 #include "fuse/graph.h"
 #include "layout/shape.h"
@@ -116,18 +115,6 @@ Expr Recording::broadcast(Expr x, const Dims& shape) {
                        " does not broadcast to ", to_string(shape));
   }
   return shaped(graph.broadcast(graph.read(x.node), graph.shapes.id_of(shape)), x.dtype,
-                Strength::array);
-}
-
-Expr Recording::sum(Expr x, const std::optional<Dims>& axes, bool keepdims,
-                    std::optional<DType> dtype) {
-  Graph& graph = open(x);
-  graph.count_operation();
-  const SumRule rule(graph.dims(x.node), x.dtype, axes, keepdims, dtype, graph.promotion);
-  const NodeId terms =
-      graph.settle(rule.add_terms(graph, {x.dtype, x.strength, graph.read(x.node)}));
-  const NodeId total = graph.sum(terms, rule.axes, rule.shape, keepdims);
-  return shaped(is_float(rule.result) ? total : graph.convert(total, rule.result), rule.result,
                 Strength::array);
 }
 

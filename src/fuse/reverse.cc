@@ -135,8 +135,14 @@ class Adjoints {
         add(argument, part.cotangent ? embedded(slice, graph_.shape_of(argument)) : slice);
         continue;
       }
+      if (node.kind == Kind::scan) {
+        add(argument, {chain_.through_scan(part.value, id, Sweep::reverse), shape});
+        continue;
+      }
       const Window window = graph_.windows[node.slot];
       Part inner{chain_.view(part.value, shape, window), graph_.shape_of(argument)};
+      if (node.kind == Kind::reduce)
+        inner.value = chain_.times_share(inner.value, id, Sweep::reverse);
       if (part.cotangent) inner.cotangent = chain_.view({*part.cotangent}, shape, window).node;
       add(argument, inner);
       if (node.arity == 2) add(node.args[1], part);
@@ -184,7 +190,7 @@ class Adjoints {
       if (k < added || shape[k - added] == 1) axes |= u64{1} << k;
     }
     return chain_.sum(part.value, [&](NodeId terms) {
-      return graph_.sum(graph_.broadcast(terms, part.shape), axes, shape, true);
+      return graph_.reduce(Op::add, graph_.broadcast(terms, part.shape), axes, shape, true);
     });
   }
 

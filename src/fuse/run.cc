@@ -6,8 +6,8 @@
 #include "api/draws.h"
 #include "api/execute.h"
 #include "cpu/float_mode.h"
+#include "cuda/backend.h"
 #include "fuse/lowered.h"
-#include "fuse/placement.h"
 #include "lastbit/call.h"
 #include "layout/overlap.h"
 
@@ -16,84 +16,11 @@ namespace {
 
 constexpr int kNone = Dataflow::kNone;
 
-// All before the first pass, so that only the copy of an overlapping input can fail midway.
-std::vector<void*> allocate_locals(const Dataflow& flow, Library& library, Scratch& scratch) {
-  std::vector<void*> addresses;
-  addresses.reserve(flow.locals.size());
-  for (const Dataflow::Local& local : flow.locals) {
-    View view = local.view;
-    if (local.result == kNone) {
-      scratch.allocate(view);
-    } else {
-      view.data = library.allocate(view, local.result);
-    }
-    if (local.written < view.size()) copy("fuse", 0, view, library);
-    addresses.push_back(view.data);
-  }
-  return addresses;
-}
-
-bool updates_inputs(const Graph& graph, const Arrays& arrays) {
-  const auto overlaps_input = [&](const View* out) {
-    return out != nullptr && std::ranges::any_of(arrays.inputs, [&](const View& input) {
-             return may_overlap(input, *out);
-           });
-  };
-  return !graph.stores.empty() || std::ranges::any_of(arrays.outs, overlaps_input);
-}
-
-Plan plan_of(const FusedPass& pass, std::span<const View* const> views) {
-  return {*pass.shape, views, static_cast<int>(pass.leaves.size()), pass.has_sum, pass.summed};
-}
-
-bool is_empty(const FusedPass& pass) {
-  return std::ranges::find(*pass.shape, 0) != pass.shape->end();
-}
-
-// A first call on a GPU then waits for its slowest kernel to compile, and not for each in turn.
-void rehearse(const Lowered& lowered, const Placement& placement, Device device, Library& library) {
-  cuda::Rehearsal rehearsal(device, library);
-  for (std::size_t k = 0; k < lowered.passes.size(); ++k) {
-    const FusedPass& pass = lowered.passes[k];
-    const cuda::Executable& executable = lowered.programs[k]->on_cuda();
-    if (executable.is_new() && !is_empty(pass)) {
-      rehearsal.add(executable, plan_of(pass, placement.views_of(pass)));
-    }
-  }
-  rehearsal.compile();
-}
-
-// `shapes` is empty, or has each pass's in one slab.
-void run_passes(const Lowered& lowered, const Graph& graph, Placement& placement, Library& library,
-                std::span<const Dims> shapes = {}) {
-  const std::span passes = lowered.passes;
-  Scratch scratch(library);
-  std::vector<u64> numbers;
-  for (std::size_t k = 0; k < passes.size(); ++k) {
-    const FusedPass& pass = passes[k];
-    if (pass.writes_callers_memory) placement.keep_for_later(pass, passes.subspan(k + 1), scratch);
-    std::vector<const View*> views = placement.views_of(pass);
-    numbers.resize(pass.numbers.size());
-    std::ranges::transform(pass.numbers, numbers.begin(),
-                           [&](u32 slot) { return graph.numbers[slot]; });
-    execute(*lowered.programs[k],
-            {.shape = shapes.empty() ? *pass.shape : shapes[k],
-             .views = views,
-             .numbers = numbers,
-             .device = lowered.flow.device,
-             .has_sum = pass.has_sum,
-             .summed = pass.summed,
-             .outputs_are_fresh = !pass.writes_callers_memory},
-            library);
-  }
-}
-
 // A Library whose `compute` is already under way, so that short passes do not each wait for an
 // interpreter's lock.
 class Computing final : public Library {
  public:
   explicit Computing(Library& outer) : Library(outer.promotion), outer_(outer) {}
-
   void* allocate(const View& layout, int result) override {
     return outer_.allocate(layout, result);
   }
@@ -110,45 +37,136 @@ class Computing final : public Library {
   Clock::time_point polled_ = Clock::now();
 };
 
-void run_slabs(const Lowered& lowered, const Slabs& slabs, const Graph& graph,
-               const Placement& whole, Library& library) {
-  Computing computing(library);
-  for (i64 first = 0; first < slabs.extent; first += slabs.thickness) {
-    const auto cut = [&](Dims shape) {
-      if (const auto axis = slabs.axis_of(shape))
-        shape[*axis] = std::min(slabs.thickness, slabs.extent - first);
-      return shape;
-    };
-    Placement slab = whole;
-    slab.each([&](const Dataflow::Memory& memory, View& view) {
-      const std::optional<int> axis = slabs.axis_of(view.shape);
-      if (axis && !lowered.flow.is_hoisted(memory))
-        view.data = advanced(view.data, static_cast<i64>(u64(first) * u64(view.strides[*axis])));
-      view.shape = cut(view.shape);
-    });
-    std::vector<Dims> shapes;
-    shapes.reserve(lowered.passes.size());
-    for (const FusedPass& pass : lowered.passes) shapes.push_back(cut(*pass.shape));
-    run_passes(lowered, graph, slab, computing, shapes);
-    computing.poll();
+// The passes at the addresses of one call.
+class Call {
+ public:
+  Call(const Lowered& lowered, const Arrays& arrays, std::span<const u64> numbers)
+      : lowered_(lowered),
+        arrays_(arrays),
+        numbers_(numbers),
+        locals_(lowered.locals.size(), &memory_) {}
+
+  // All before the first pass, so that only the copy of an overlapping input can fail midway.
+  void allocate(Library& library, Scratch& scratch) {
+    View block;
+    if (lowered_.scratch_bytes != 0) {
+      block = View(static_cast<u8*>(nullptr), {lowered_.scratch_bytes}, arrays_.device);
+      scratch.allocate(block);
+    }
+    for (std::size_t k = 0; k < locals_.size(); ++k) {
+      const Dataflow::Local& local = lowered_.locals[k];
+      locals_[k] = local.result != kNone ? library.allocate(local.view, local.result)
+                                         : advanced(block.data, lowered_.offsets[k]);
+    }
   }
+
+  // It is valid until the next one is asked for. `first` is where a slab begins.
+  Pass located(const FusedPass& pass, i64 first = 0) {
+    const std::optional<Slabs>& slabs = lowered_.slabs;
+    views_.clear();
+    views_.reserve(pass.operands.size());
+    pointers_.clear();
+    for (const Dataflow::Memory& memory : pass.operands) {
+      void* base = memory.array != kNone ? arrays_[memory.array]->data : nullptr;
+      if (memory.local != kNone) base = locals_[memory.local];
+      View& view = views_.emplace_back(memory.view);
+      view.data = advanced(base, reinterpret_cast<i64>(memory.view.data));
+      if (slabs)
+        slabs->cut(view, first, memory.local != kNone && lowered_.locals[memory.local].is_hoisted);
+      pointers_.push_back(&view);
+    }
+    own_numbers_.clear();
+    for (const u32 slot : pass.numbers) own_numbers_.push_back(numbers_[slot]);
+    if (slabs) shape_ = slabs->cut(pass.shape, first);
+    return {.shape = slabs ? shape_ : pass.shape,
+            .views = pointers_,
+            .numbers = own_numbers_,
+            .device = arrays_.device,
+            .rows = pass.rows,
+            .outputs_are_fresh = !pass.writes_callers_memory};
+  }
+
+  // A first call then waits for its slowest kernel to compile, and not for each in turn.
+  void precompile(Library& library) {
+    Executable::Jobs jobs;
+    for (const FusedPass& pass : lowered_.passes) {
+      const Executable& executable = pass.compiled->on(arrays_.device);
+      if (executable.is_new() && pass.shape.product() != 0)
+        executable.precompile(located(pass), library, jobs);
+    }
+    run_jobs(jobs, library);
+  }
+
+  void run(Library& library, i64 first = 0) {
+    for (const FusedPass& pass : lowered_.passes) {
+      for (const int local : pass.zeroed) {
+        View view = lowered_.locals[local].view;
+        view.data = locals_[local];
+        copy("fuse", 0, view, library);
+      }
+      execute(*pass.compiled, located(pass, first), library);
+    }
+  }
+
+ private:
+  const Lowered& lowered_;
+  const Arrays& arrays_;
+  std::span<const u64> numbers_;
+  std::array<std::byte, 8192> inline_memory_;
+  std::pmr::monotonic_buffer_resource memory_{inline_memory_.data(), inline_memory_.size()};
+  std::pmr::vector<void*> locals_;
+  std::pmr::vector<View> views_{&memory_};
+  std::pmr::vector<const View*> pointers_{&memory_};
+  std::pmr::vector<u64> own_numbers_{&memory_};
+  Dims shape_;
+};
+
+bool updates_inputs(const Graph& graph, const Arrays& arrays) {
+  const auto overlaps_input = [&](const View* out) {
+    return out != nullptr && std::ranges::any_of(arrays.inputs, [&](const View& input) {
+             return may_overlap(input, *out);
+           });
+  };
+  return !graph.stores.empty() || std::ranges::any_of(arrays.outs, overlaps_input);
 }
 
 template <class Show>
-std::string show_passes(const Graph& graph, std::span<const View> inputs, const Show& show) {
+std::string show_passes(const Graph& graph, std::span<const View> inputs, const Traits& traits,
+                        const Show& show) {
   const Arrays arrays(graph, inputs, {});
-  const Lowered lowered(graph, arrays, arrays.device.is_cpu());
-  const Placement placement(lowered.flow, arrays, std::vector<void*>(lowered.flow.locals.size()));
+  const Lowered lowered(graph, arrays, traits, !traits.compiles);
+  Call call(lowered, arrays, graph.numbers);
   std::ostringstream text;
   int count = 0;
   for (const FusedPass& pass : lowered.passes) {
-    text << "// Pass " << ++count << ", over shape " << to_string(*pass.shape) << '\n'
-         << show(pass, placement.views_of(pass));
+    text << "// Pass " << ++count << ", over shape " << to_string(pass.shape);
+    Dims axes;
+    for (int axis = 0; axis < pass.shape.size(); ++axis) {
+      if ((pass.rows.axes >> axis & 1) != 0) axes.push_back(axis);
+    }
+    if (!axes.empty()) text << ", with rows along axes " << to_string(axes);
+    text << (pass.rows.is_reversed ? ", backwards\n" : "\n")
+         << show(pass.compiled->kernel(), call.located(pass));
   }
   return text.str();
 }
 
 }  // namespace
+
+void Lowered::run(const Arrays& arrays, std::span<const u64> numbers, Library& library) const {
+  Scratch scratch(library);
+  Call call(*this, arrays, numbers);
+  call.allocate(library, scratch);
+  if (passes.size() > 1) call.precompile(library);
+  if (!slabs) return call.run(library);
+  library.compute([&] {
+    Computing computing(library);
+    for (i64 first = 0; first < slabs->extent; first += slabs->thickness) {
+      call.run(computing, first);
+      computing.poll();
+    }
+  });
+}
 
 void Recording::run(std::span<const View> inputs, std::span<const View* const> outs,
                     Library& library) const {
@@ -157,28 +175,21 @@ void Recording::run(std::span<const View> inputs, std::span<const View* const> o
   const std::shared_ptr<const Lowered> lowered = lower(*graph_, arrays);
   if (graph_->holds_fresh_seed) check_not_captured("fuse", arrays.device, library);
   library.updates_inputs = updates_inputs(*graph_, arrays);
-  Scratch scratch(library);
-  Placement placement(lowered->flow, arrays, allocate_locals(lowered->flow, library, scratch));
-  if (!arrays.device.is_cpu()) rehearse(*lowered, placement, arrays.device, library);
-  if (const std::optional<Slabs>& slabs = lowered->slabs) {
-    library.compute([&] { run_slabs(*lowered, *slabs, *graph_, placement, library); });
-  } else {
-    run_passes(*lowered, *graph_, placement, library);
-  }
+  lowered->run(arrays, graph_->numbers, library);
 }
 
 std::string Recording::describe(std::span<const View> inputs) const {
-  return show_passes(*graph_, inputs, [](const FusedPass& pass, std::span<const View* const>) {
-    return pass.program.describe();
-  });
+  const Device device = inputs.empty() ? Device() : inputs[0].device;
+  return show_passes(*graph_, inputs, backend_of(device).traits(device),
+                     [](const Kernel& kernel, const Pass&) { return kernel.describe(); });
 }
 
 std::string Recording::cuda_source(std::span<const View> inputs) const {
   std::vector<View> on_gpu(inputs.begin(), inputs.end());
   for (View& view : on_gpu) view.device = Device::cuda();
   return show_passes(
-      *graph_, on_gpu, [](const FusedPass& pass, std::span<const View* const> views) {
-        return is_empty(pass) ? std::string() : cuda::source(pass.program, plan_of(pass, views));
+      *graph_, on_gpu, cuda::traits_of_h100(), [](const Kernel& kernel, const Pass& pass) {
+        return pass.shape.product() == 0 ? std::string() : cuda::source(kernel, pass);
       });
 }
 

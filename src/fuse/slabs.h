@@ -19,10 +19,15 @@ struct Slabs {
     const int k = shape.size() - axis;
     return k >= 0 && shape[k] != 1 ? std::optional(k) : std::nullopt;
   }
+  // To the slab that begins at `first`. A hoisted array has room for that one alone.
+  Dims cut(Dims shape, i64 first) const;
+  void cut(View& view, i64 first, bool is_hoisted) const;
 };
+
+i64 hoisted_bytes(const Dataflow& flow);
 
 // Shrinks the hoisted arrays to one slab each and to `budget` bytes in all. Changes nothing if some
 // value would pass from one slab to another.
-std::optional<Slabs> cut_into_slabs(Dataflow& flow, std::span<const FusedPass> passes, i64 budget);
+std::optional<Slabs> cut_into_slabs(Dataflow& flow, std::span<FusedPass> passes, i64 budget);
 
 }  // namespace lastbit

@@ -1,4 +1,4 @@
-// Cuts a Recording at its sums and slices.
+// Cuts a Recording at its reductions, scans and slices.
 #include <array>
 
 #include "fuse/graph.h"
@@ -10,9 +10,19 @@ namespace lastbit {
 namespace {
 
 Stage::Action action_of(const Node& node) {
-  if (node.kind == Kind::sum) return Stage::Action::sum;
+  if (node.kind == Kind::reduce) return Stage::Action::reduce;
+  if (node.kind == Kind::scan) return Stage::Action::scan;
   if (node.kind == Kind::view) return Stage::Action::view;
   return node.kind == Kind::embed ? Stage::Action::embed : Stage::Action::compute;
+}
+
+Window direction_of(const Node& scan, const Dims& shape) {
+  const ScanAxis axis = ScanAxis::of(scan);
+  Window window;
+  for (int k = 0; k < shape.size(); ++k)
+    window.add_axis(shape[k], k, k != axis.index_in(shape) ? 0 : axis.is_reversed ? -1 : 1);
+  window.starts = Dims::filled(shape.size(), 0);
+  return window;
 }
 
 bool is_array(const Node& node) {
@@ -80,7 +90,9 @@ Stages Recording::stages() const {
       stage.steps->finish(std::array{Expr{stage.steps.get(), last, node.dtype}});
     } else {
       arrays.assign(node.arguments().begin(), node.arguments().end());
-      const Window& window = graph.windows[node.slot];
+      const Window window =
+          node.kind == Kind::scan ? direction_of(node, graph.dims(id)) : graph.windows[node.slot];
+      stage.combiner = node.op;
       stage.window = {window.shape, window.sources, window.steps, window.starts};
     }
     for (const NodeId array : arrays) stage.operands.push_back(number_of[array]);

@@ -9,7 +9,7 @@ namespace lastbit {
 namespace {
 
 bool has_window(const Node& node) {
-  return node.kind == Kind::view || node.kind == Kind::embed || node.kind == Kind::sum;
+  return node.kind == Kind::view || node.kind == Kind::embed || node.kind == Kind::reduce;
 }
 
 template <class Change>
@@ -74,8 +74,11 @@ std::unique_ptr<Recording> Recording::part(const Dims& whole, const Dims& shape,
                                            const Dims& corner) const {
   if (shape.size() != whole.size() || corner.size() != whole.size())
     refuse<ValueError>("part", "the shape and the corner must have the whole's dimensions");
-  if (std::ranges::any_of(graph_->nodes, has_window))
-    refuse<ValueError>("part", "a function with a sum or a slice does not run part by part");
+  if (std::ranges::any_of(graph_->nodes, [](const Node& node) {
+        return has_window(node) || node.kind == Kind::scan;
+      }))
+    refuse<ValueError>("part",
+                       "a function with a reduction, a scan or a slice does not run part by part");
   const auto cut = [&](Dims dims) {
     if (!broadcasts_to(dims, whole))
       refuse<ValueError>("part", to_string(dims), " does not broadcast to ", to_string(whole));

@@ -7,16 +7,10 @@
 #include "layout/shape.h"
 
 namespace lastbit {
-namespace {
-
-// An inner run shorter than this is not worth a sum's tree of its own, or a row of accumulators.
-constexpr i64 kShortRun = 8;
-
-}  // namespace
 
 // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): inline_storage_ is raw memory
-Plan::Plan(const Dims& shape, std::span<const View* const> views, int input_count, bool has_sum,
-           u64 summed)
+Plan::Plan(const Dims& shape, std::span<const View* const> views, int input_count,
+           const RowAxes& rows)
     : input_count_(input_count) {
   operands_.resize(views.size());
   strides_.reserve(views.size() * (shape.size() + 2));
@@ -29,9 +23,9 @@ Plan::Plan(const Dims& shape, std::span<const View* const> views, int input_coun
     size_ *= shape[axis];
   }
 
-  if (!has_sum) {
+  if (rows.axes == 0) {
     sort_axes(axes, shape.size(), views, input_count);
-    append_group(shape, views, axes, true);
+    append_group(shape, views, axes, Direction::of_first_output);
     if (rank() == 1) {
       append_unit();
     } else {
@@ -40,26 +34,20 @@ Plan::Plan(const Dims& shape, std::span<const View* const> views, int input_coun
     return;
   }
 
-  Dims added;
-  for (const i64 axis : axes) {
-    if ((summed >> axis & 1) != 0) added.push_back(axis);
-  }
-  sort_axes(axes, shape.size(), views);
+  Dims by_memory = axes;
+  sort_axes(by_memory, shape.size(), views);
+  const auto is_along = [&](i64 axis) { return (rows.axes >> axis & 1) != 0; };
+  Dims along;
   Dims kept;
-  i64 kept_size = 1;
-  for (const i64 axis : axes) {
-    if ((summed >> axis & 1) != 0) continue;
-    kept.push_back(axis);
-    kept_size *= shape[static_cast<int>(axis)];
+  for (int k = 0; k < axes.size(); ++k) {
+    if (const i64 axis = rows.has_any_order ? by_memory[k] : axes[k]; is_along(axis))
+      along.push_back(axis);
+    if (!is_along(by_memory[k])) kept.push_back(by_memory[k]);
   }
-  const bool kept_is_inner = !kept.empty() && kept[0] == axes[0];
-  const bool sum_is_outer =
-      kept_is_inner && (kept_size >= kShortRun || kept_size * kShortRun > size_);
-  append_group(shape, views, sum_is_outer ? kept : added, false);
-  const int inner_rank = rank();
-  append_group(shape, views, sum_is_outer ? added : kept, false);
-  sum_begin_ = sum_is_outer ? inner_rank : 0;
-  sum_end_ = sum_is_outer ? rank() : inner_rank;
+  rows_lie_across_ = !kept.empty() && kept[0] == by_memory[0];
+  append_group(shape, views, along, rows.is_reversed ? Direction::backward : Direction::forward);
+  row_rank_ = rank();
+  append_group(shape, views, kept, Direction::forward);
 }
 
 // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): inline_storage_ is raw memory
@@ -74,13 +62,14 @@ Plan::Plan(const Plan& other, int dim, int place)
 
 // Appends at least one dimension, merging an axis into the last where every operand allows it.
 void Plan::append_group(const Dims& shape, std::span<const View* const> views, const Dims& axes,
-                        bool may_reverse) {
+                        Direction direction) {
   const int first = rank();
   const auto count = static_cast<int>(views.size());
   for (const i64 given : axes) {
     const auto axis = static_cast<int>(given);
-    const bool reverse =
-        may_reverse && broadcast_stride(*views[input_count_], shape.size(), axis) < 0;
+    const bool reverse = direction == Direction::of_first_output
+                             ? broadcast_stride(*views[input_count_], shape.size(), axis) < 0
+                             : direction == Direction::backward;
     const int last = rank() - 1;
     bool merges = last >= first;
     for (int k = 0; k < count; ++k) {
@@ -145,7 +134,7 @@ bool Plan::is_transposed(int operand) const {
 
 i64 Plan::terms() const {
   i64 count = 1;
-  for (int dim = sum_begin_; dim < sum_end_; ++dim) count *= extents_[dim];
+  for (int dim = 0; dim < row_rank_; ++dim) count *= extents_[dim];
   return count;
 }
 

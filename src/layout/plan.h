@@ -17,25 +17,29 @@ inline char* advanced(void* data, i64 bytes) {
   return reinterpret_cast<char*>(reinterpret_cast<u64>(data) + static_cast<u64>(bytes));
 }
 
+// Which axes make up a row, for a Kernel that reduces or scans.
+struct RowAxes {
+  u64 axes = 0;  // a bit for each
+  bool is_reversed = false;
+  bool has_any_order = false;  // no bit depends on the order of a row's terms
+};
+
 // Dimension 0 is the innermost. There are at least two, padded with extent 1 and stride 0.
 //
-// Without a sum they follow the first output's order in memory, and its strides are positive.
-// With one they form two groups, the kept and the summed, each of at least one dimension. The
-// summed stay in row-major order, so counting through them gives a term's place in the tree.
+// Without rows they follow the first output's order in memory, and its strides are positive. With
+// rows they form two groups, each of at least one dimension: those along a row, and then the kept
+// ones. Counting through the first group gives a term's place in its row.
 class Plan {
  public:
-  static constexpr u64 kNoSum = 0;
-
   struct Operand {
     char* data;  // for an index, its value
     int size;    // of an element, in bytes
   };
 
-  // Each view broadcasts to `shape`, which has no zero extent. Bit k of `summed` is axis k of the
-  // shape, and summed outputs have extent 1 there. Operands from `input_count` on are outputs.
-  // `has_sum` may be set with no summed axis, for sums of one term.
-  Plan(const Dims& shape, std::span<const View* const> views, int input_count, bool has_sum = false,
-       u64 summed = kNoSum);
+  // Each view broadcasts to `shape`, which has no zero extent. Operands from `input_count` on are
+  // outputs.
+  Plan(const Dims& shape, std::span<const View* const> views, int input_count,
+       const RowAxes& rows = {});
   // The same walk, but with dimension `dim` moved inwards to `place`.
   Plan(const Plan& other, int dim, int place);
   Plan(const Plan&) = delete;
@@ -55,15 +59,17 @@ class Plan {
   bool is_transposed(int operand) const;
   bool is_transposed() const { return transposed_; }
 
-  // The summed dimensions are [sum_begin, sum_end): either the inner group or the outer one.
-  bool has_sum() const { return sum_end_ > 0; }
-  int sum_begin() const { return sum_begin_; }
-  int sum_end() const { return sum_end_; }
-  i64 terms() const;  // per sum
+  // The dimensions along a row, or 0 if there are no rows.
+  int row_rank() const { return row_rank_; }
+  i64 terms() const;  // of a row
+  // Whether the next row is closer in memory than the next term.
+  bool rows_lie_across() const { return rows_lie_across_; }
 
  private:
+  enum class Direction : u8 { forward, backward, of_first_output };
+
   void append_group(const Dims& shape, std::span<const View* const> views, const Dims& axes,
-                    bool may_reverse);
+                    Direction direction);
   void append_unit();
   void bring_tile_dimension_second();
   void bring(int dim, int place);
@@ -75,8 +81,8 @@ class Plan {
   Dims extents_;
   i64 size_ = 1;
   int input_count_;
-  int sum_begin_ = 0;
-  int sum_end_ = 0;
+  int row_rank_ = 0;
+  bool rows_lie_across_ = false;
   bool transposed_ = false;
 };
 

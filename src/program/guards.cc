@@ -29,7 +29,7 @@ Guards::Guards(const Program& program)
     guards_[id] = is_used[id] ? guards_[id] & guard : guard;
     is_used[id] = true;
   };
-  for (const Output& output : program.outputs) use(output.node, 0);
+  for (const NodeId output : program.outputs) use(output, 0);
   for (auto id = static_cast<NodeId>(nodes_.size()); id-- > 0;) {
     const Node& node = nodes_[id];
     Guard& guard = guards_[id];

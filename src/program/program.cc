@@ -1,7 +1,8 @@
 #include "program/program.h"
 
 #include <algorithm>
-#include <sstream>
+#include <array>
+#include <stdexcept>
 
 namespace lastbit {
 namespace {
@@ -31,33 +32,51 @@ int Program::cost() const {
 std::string Program::serialise() const {
   const auto count = static_cast<u32>(nodes.size());
   std::string bytes;
-  bytes.reserve(sizeof count + nodes.size() * sizeof(Node) + outputs.size() * sizeof(Output));
+  bytes.reserve(sizeof count + nodes.size() * sizeof(Node) + outputs.size() * sizeof(NodeId));
   bytes.append(reinterpret_cast<const char*>(&count), sizeof count);
   bytes.append(reinterpret_cast<const char*>(nodes.data()), nodes.size() * sizeof(Node));
-  bytes.append(reinterpret_cast<const char*>(outputs.data()), outputs.size() * sizeof(Output));
+  bytes.append(reinterpret_cast<const char*>(outputs.data()), outputs.size() * sizeof(NodeId));
   return bytes;
 }
 
-std::string Program::describe() const {
-  std::ostringstream text;
+void Program::verify() const {
+  const auto require = [](bool holds, const char* otherwise) {
+    if (!holds) throw std::logic_error(std::string("program: ") + otherwise);
+  };
   for (NodeId id = 0; id < nodes.size(); ++id) {
     const Node& node = nodes[id];
-    text << 'v' << id << ": " << name_of(node.dtype) << " = ";
-    if (node.arity == 0) {
-      const bool is_number = node.kind == Kind::number;
-      text << (node.kind == Kind::index ? "index" : (is_number ? "number" : "input"));
-      text << ' ' << node.slot << '\n';
+    for (const NodeId argument : node.arguments()) require(argument < id, "a use comes too early");
+    if (node.kind != Kind::apply) {
+      require(node.kind <= Kind::cast && node.arity == (node.kind == Kind::cast ? 1 : 0),
+              "a step is not elementwise");
       continue;
     }
-    text << (node.kind == Kind::cast ? "cast" : operation(node.op).name);
-    for (int k = 0; k < node.arity; ++k) text << (k == 0 ? "(v" : ", v") << node.args[k];
-    text << ")\n";
+    const Operation& row = operation(node.op);
+    if (is_draw(row)) continue;
+    require(node.arity == row.arity, "an operation has the wrong number of arguments");
+    const DType common = nodes[node.arguments().back()].dtype;
+    for (int k = 0; k < node.arity; ++k) {
+      const bool is_condition = row.rule == Rule::select && k == 0;
+      require(nodes[node.args[k]].dtype == (is_condition ? DType::boolean : common),
+              "arguments differ in dtype");
+    }
+    require(node.dtype == (gives_bool(row.rule) ? DType::boolean : common),
+            "a result has the wrong dtype");
   }
-  for (std::size_t k = 0; k < outputs.size(); ++k) {
-    text << "output " << k << (outputs[k].summed != 0 ? " = sum of v" : " = v") << outputs[k].node
-         << '\n';
-  }
-  return text.str();
+  for (const NodeId output : outputs) require(output < nodes.size(), "an output does not exist");
+}
+
+std::string to_string(const Node& node) {
+  constexpr std::array kKinds = {"input",   "index",     "number",        "cast",  "",
+                                 "load",    "broadcast", "stop_gradient", "view",  "embed",
+                                 "reduce ", "scan ",     "pack",          "unpack"};
+  std::string text = kKinds[static_cast<int>(node.kind)];
+  if (node.kind == Kind::apply || node.kind == Kind::reduce || node.kind == Kind::scan)
+    text += operation(node.op).name;
+  if (node.arity == 0) return text + ' ' + std::to_string(node.slot);
+  for (int k = 0; k < node.arity; ++k)
+    (text += k == 0 ? "(v" : ", v") += std::to_string(node.args[k]);
+  return text + ')';
 }
 
 bool is_tabulated(const Node& node) {
@@ -74,7 +93,7 @@ Program table_program(const Node& node) {
            {.kind = Kind::cast, .dtype = DType::float64, .arity = 1, .args = {1}},
            {.kind = Kind::apply, .dtype = DType::float64, .op = node.op, .arity = 1, .args = {2}},
            {.kind = Kind::cast, .dtype = node.dtype, .arity = 1, .args = {3}}},
-      .outputs = {{.node = 4}}};
+      .outputs = {4}};
 }
 
 int cost_of(const Node& node) {

@@ -1,5 +1,5 @@
-// What to compute for each element, with every dtype and rounding spelled out. A single call and a
-// pass of a fused function are both one Program; it knows nothing of shapes or memory.
+// What to compute for each element, with every dtype and rounding spelled out. It knows nothing of
+// shapes or memory.
 #pragma once
 
 #include <array>
@@ -30,7 +30,10 @@ enum class Kind : u8 {
   constant,  // the same value, with no gradient
   view,      // window `slot` of the argument
   embed,     // the second argument, or zeros, with the first in window `slot`, so far unwritten
-  sum,       // summed down to this node's shape
+
+  // Steps along a row, with `op` as their combiner. A Kernel has its phases in their place.
+  reduce,  // in a Graph, down to this node's shape
+  scan,    // in a Graph, as the ScanAxis in `slot` says
 
   // On the CPU only. The first argument is a mask, and `slot` numbers the masks from 1.
   pack,    // the elements of a block where the mask holds; steps on them see only those
@@ -56,20 +59,10 @@ struct Node {
 };
 static_assert(std::has_unique_object_representations_v<Node>, "nodes are compared as bytes");
 
-// A summed output adds its node, a float32, float64 or int64, over the Plan's summed dimensions.
-// The tree is fixed by their row-major order alone: add neighbours in pairs, (0, 1), (2, 3) and so
-// on, pass an odd last one through, and repeat. So every aligned run of 2^k terms is a subtree,
-// and back ends may cut the work at any power of two.
-struct Output {
-  NodeId node = 0;
-  u32 summed = 0;
-};
-
-// Arguments come before the nodes that use them. The Plan's operands are the inputs and indices
-// by slot, and then the outputs.
+// Arguments come before the nodes that use them.
 struct Program {
   std::vector<Node> nodes;
-  std::vector<Output> outputs;
+  std::vector<NodeId> outputs;
 
   int input_count() const;
   int number_count() const;
@@ -77,8 +70,12 @@ struct Program {
   int cost() const;
   // Equal exactly for equal Programs.
   std::string serialise() const;
-  std::string describe() const;
+  // Throws std::logic_error unless it has only leaves, casts and operations, with fitting dtypes.
+  void verify() const;
 };
+
+// Its right-hand side, such as "add(v0, v1)".
+std::string to_string(const Node& node);
 
 bool is_tabulated(const Node& node);
 

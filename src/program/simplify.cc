@@ -15,7 +15,7 @@ void mark_arguments(const std::vector<Node>& nodes, std::vector<bool>& live,
 void drop_dead_nodes(Program& program) {
   std::vector<Node>& nodes = program.nodes;
   std::vector<bool> live(nodes.size());
-  for (const Output& output : program.outputs) live[output.node] = true;
+  for (const NodeId output : program.outputs) live[output] = true;
   mark_arguments(nodes, live);
 
   std::vector<NodeId> moved(nodes.size());
@@ -28,7 +28,7 @@ void drop_dead_nodes(Program& program) {
     moved[id] = count++;
   }
   nodes.resize(count);
-  for (Output& output : program.outputs) output.node = moved[output.node];
+  for (NodeId& output : program.outputs) output = moved[output];
 }
 
 }  // namespace lastbit

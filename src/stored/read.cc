@@ -12,6 +12,7 @@
 #include "fuse/graph.h"
 #include "layout/overlap.h"
 #include "layout/plan.h"
+#include "program/kernel.h"
 #include "stored/format.h"
 #include "stored/scanner.h"
 
@@ -152,7 +153,9 @@ class Reader : Scanner {
       return add(Kind::constant, dtype_, typed(fitting(value()), dtype_));
     if (kind == "view") return view();
     if (kind == "embed") return embed();
-    if (kind == "sum") return sum();
+    if (kind == "sum") return reduction(Op::add);
+    if (kind == "reduce") return reduction(combiner());
+    if (kind == "scan") return scan(combiner());
     if (kind == "index") return index();
     require(kind == "uniform" || kind == "normal" || kind == "bernoulli", "unknown step ", kind);
     return draw(kind);
@@ -294,14 +297,38 @@ class Reader : Scanner {
     return id;
   }
 
-  NodeId sum() {
-    const NodeId x = typed(value(), dtype_);
-    require(dtype_ == DType::float32 || dtype_ == DType::float64 || dtype_ == DType::int64,
-            "sums are float32, float64 or int64");
+  Op combiner() {
+    expect(" ");
+    const std::string_view wanted = name();
+    const auto found = std::ranges::find(operations(), wanted, &Operation::name);
+    require(found != operations().end(), "there is no combiner ", wanted,
+            "; a newer version may have written it");
+    return found->op;
+  }
+
+  NodeId terms_for(Op combiner) {
+    require(is_combiner(combiner, dtype_), operation(combiner).name, " does not combine ",
+            name_of(dtype_));
+    return typed(value(), dtype_);
+  }
+
+  NodeId scan(Op combiner) {
+    const NodeId x = terms_for(combiner);
+    const Dims axes = list(" axes");
+    require(rounds(combiner) && axes.size() == 1, "a scan is a sum or a product along one axis");
+    u64 seen = 0;
+    const int rank = graph_.dims(x).size();
+    return graph_.scan(combiner, x,
+                       {rank - checked_axis(kSubject, axes[0], rank, seen), accept(" reversed")});
+  }
+
+  NodeId reduction(Op combiner) {
+    const NodeId x = terms_for(combiner);
     const Dims& terms = graph_.dims(x);
     const Dims& shape = graph_.shapes[shape_];
     u64 summed = 0;
     for (const i64 axis : list(" axes")) checked_axis(kSubject, axis, terms.size(), summed);
+    require(combiner != Op::mul || std::popcount(summed) <= 1, "a product is over one axis");
 
     Window restored;
     restored.starts = Dims::filled(shape.size(), 0);
@@ -321,8 +348,9 @@ class Reader : Scanner {
     }
     skip_ones();
     require(source == shape.size(), "the sum has the wrong shape");
-    return graph_.add_windowed({.kind = Kind::sum, .dtype = dtype_, .arity = 1, .args = {x}},
-                               restored, shape_);
+    return graph_.add_windowed(
+        {.kind = Kind::reduce, .dtype = dtype_, .op = combiner, .arity = 1, .args = {x}}, restored,
+        shape_);
   }
 
   NodeId index() {

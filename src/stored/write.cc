@@ -57,8 +57,12 @@ class Writer {
         return put("stop_gradient v", x);
       case Kind::apply:
         return application(node);
-      case Kind::sum:
-        return put("sum v", x, " axes", summed_axes(node));
+      case Kind::reduce:
+        node.op == Op::add ? put("sum") : put("reduce ", operation(node.op).name);
+        return put(" v", x, " axes", row_axes(node));
+      case Kind::scan:
+        put("scan ", operation(node.op).name, " v", x, " axes", row_axes(node));
+        return put(std::string_view(ScanAxis::of(node).is_reversed ? " reversed" : ""));
       case Kind::index:
         return index(node, graph_.windows[node.slot]);
       case Kind::view:
@@ -93,11 +97,12 @@ class Writer {
     if (node.arity == 2) put(" into v", node.args[1]);
   }
 
-  Dims summed_axes(const Node& node) const {
+  Dims row_axes(const Node& node) const {
     const Dims& terms = graph_.dims(node.args[0]);
+    const u64 bits = graph_.rows_of(node, terms).axes;
     Dims axes;
     for (int k = 0; k < terms.size(); ++k) {
-      if (graph_.windows[node.slot].shape[k] != terms[k]) axes.push_back(k);
+      if ((bits >> k & 1) != 0) axes.push_back(k);
     }
     return axes;
   }

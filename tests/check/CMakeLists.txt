@@ -2,8 +2,8 @@
 add_executable(lastbit_checksums EXCLUDE_FROM_ALL checksums.cc)
 target_link_libraries(lastbit_checksums PRIVATE lastbit)
 
-add_library(lastbit_programs OBJECT EXCLUDE_FROM_ALL programs.cc)
-target_include_directories(lastbit_programs PUBLIC ..)
+add_library(lastbit_programs OBJECT EXCLUDE_FROM_ALL programs.cc rows.cc)
+target_include_directories(lastbit_programs PUBLIC .. PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(lastbit_programs PUBLIC lastbit)
 
 if(LASTBIT_FUZZ)

@@ -1,5 +1,5 @@
 // The reference does every step on its own: it gathers the operands index by index, has the
-// library compute on those dense rows, and scatters. Sums it adds itself.
+// library compute on those dense rows, and scatters. Rows it combines itself.
 #include "check/programs.h"
 
 #include <algorithm>
@@ -10,6 +10,8 @@
 #include <random>
 #include <vector>
 
+#include "check/rows.h"
+#include "cpu/thresholds.h"
 #include "lastbit/lastbit.h"
 
 namespace lastbit::check {
@@ -18,11 +20,19 @@ namespace {
 using enum DType;
 
 constexpr i64 kMostElements = 40'000;
+constexpr int kMostCost = 200;  // the others take too long on the scalar target
 constexpr std::array<i64, 20> kExtents = {2,  3,  1,  4,  5,   7,   8,   16,   31,   32,
                                           33, 64, 65, 96, 129, 257, 512, 1030, 9001, 0};
 constexpr std::array kOps = {Op::add,  Op::sub,   Op::mul,         Op::fma,     Op::neg,
                              Op::less, Op::where, Op::logical_xor, Op::minimum, Op::clamp,
                              Op::tanh, Op::atan2, Op::nextafter,   Op::floor,   Op::equal};
+
+constexpr std::array<std::pair<std::string_view, Op>, 6> kReductions = {{{"sum", Op::add},
+                                                                         {"sum", Op::add},
+                                                                         {"max", Op::maximum},
+                                                                         {"min", Op::minimum},
+                                                                         {"prod", Op::mul},
+                                                                         {"nanmax", Op::fmax}}};
 
 class Choices {
  public:
@@ -73,30 +83,35 @@ Tensor gathered(const View& view, const Dims& shape) {
 
 Tensor gathered(const View& view) { return gathered(view, view.shape); }
 
-bool same_bytes(const View& a, const View& b) {
-  return a.dtype == b.dtype && a.shape == b.shape &&
-         std::memcmp(gathered(a).data, gathered(b).data, a.size() * size_of(a.dtype)) == 0;
+// But for the sign and payload of NaNs.
+bool same_values(const View& a, const View& b) {
+  if (a.dtype != b.dtype || a.shape != b.shape) return false;
+  const auto canonical = [](const View& x) {
+    if (!is_float(x.dtype)) return gathered(x);
+    const Tensor wide = astype(gathered(x), float64);
+    for (double& value : wide.values<double>()) value = std::isnan(value) ? NAN : value;
+    return wide;
+  };
+  const Tensor first = canonical(a);
+  return std::memcmp(first.data, canonical(b).data, a.size() * size_of(first.dtype)) == 0;
 }
 
-template <class T>
-T tree_sum(std::vector<T> terms) {
-  for (std::size_t gap = 1; gap < terms.size(); gap *= 2) {
-    for (std::size_t k = 0; k + gap < terms.size(); k += 2 * gap) terms[k] += terms[k + gap];
-  }
-  return terms.empty() ? 0 : terms[0];
-}
-
-// `kept` is x's shape with 1 on the summed axes.
-template <class T>
-Tensor sums(const View& x, const Dims& kept, DType dtype) {
-  const Tensor terms = astype(gathered(x), dtype_of<T>());
-  const Tensor totals = Tensor::empty(kept, terms.dtype);
-  T* const first = totals.values<T>().data();
-  std::vector<std::vector<T>> lists(totals.size());
-  for (i64 k = 0; const T term : terms.values<T>())
-    lists[reinterpret_cast<T*>(element(totals, x.shape, k++)) - first].push_back(term);
-  std::ranges::transform(lists, first, tree_sum<T>);
-  return astype(totals, dtype);
+// So that small arrays take the routes of large ones.
+void choose_thresholds(Choices& choose) {
+  cpu::thresholds() = {};
+  if (choose.one_in(3)) return;
+  cpu::thresholds() = {.most_buffer_bytes = choose.among(std::array{4096, 512 << 10}),
+                       .block_bytes = choose.among(std::array{1024, 4096}),
+                       .dram_bytes = 1024,
+                       .prefetched_bytes = choose.among(std::array{0, 1 << 20}),
+                       .streamed_bytes = 256,
+                       .line_bytes = choose.among(std::array{512, 8192}),
+                       .tile_bytes = choose.among(std::array{1024, 32768}),
+                       .long_line = choose.among(std::array{8, 128}),
+                       .hoisted_bytes = choose.among(std::array{256, 512 << 10}),
+                       .longest_row_bytes = choose.among(std::array{256, 1 << 20}),
+                       .longest_row_across = choose.among(std::array{4, 4096}),
+                       .nanoseconds_per_thread = choose.among(std::array{20.0, 6000.0})};
 }
 
 // Two equal copies of some buffers, each just large enough for the views that lie in it.
@@ -176,6 +191,7 @@ class Case {
  public:
   explicit Case(std::span<const u8> bytes) : choose_(bytes) {
     set_num_threads(1 + choose_.below(3));
+    choose_thresholds(choose_);
     for (int k = choose_.among(std::array{1, 2, 2, 2, 3, 3, 4, 0}); k > 0; --k) {
       const i64 extent = choose_.among(kExtents);
       const i64 so_far = std::accumulate(shape_.begin(), shape_.end(), i64{1},
@@ -231,6 +247,7 @@ class Case {
 
   Number number() { return choose_.one_in(2) ? Number(choose_.below(9)) : Number(0.3); }
 
+  // The sign and payload of a NaN may vary, so a case in which they could show is not compared.
   Tensor noting_nan(const View& x, const Dims& shape) {
     Tensor dense = gathered(x, shape);
     if (is_float(x.dtype)) {
@@ -242,9 +259,12 @@ class Case {
   }
 
   Tensor computed(Op op, std::vector<Operand> operands, const Dims& shape) {
+    const bool reads_signs = op == Op::copysign || op == Op::signbit;
     std::vector<Tensor> dense;
     for (Operand& operand : operands) {
-      if (!operand.number) operand.view = dense.emplace_back(noting_nan(operand.view, shape));
+      if (!operand.number)
+        operand.view = dense.emplace_back(reads_signs ? noting_nan(operand.view, shape)
+                                                      : gathered(operand.view, shape));
     }
     detail::Tensors library;
     call(op, operands, nullptr, library);
@@ -259,7 +279,7 @@ class Case {
   }
 
   void expect(const View& found, const View& wanted) {
-    results_agree_ &= same_bytes(found, noting_nan(wanted, wanted.shape));
+    results_agree_ &= same_values(found, wanted);
   }
 
   void call_once() {
@@ -296,9 +316,10 @@ class Case {
       values_.push_back({recording_.input(input.dtype, input.shape),
                          Tensor(memory_.view(k, Memory::reference), nullptr), true});
     }
-    constexpr std::array kSteps = {&Case::apply, &Case::apply,  &Case::apply,     &Case::apply,
-                                   &Case::cast,  &Case::assign, &Case::assign,    &Case::sum,
-                                   &Case::slice, &Case::slice,  &Case::transpose, &Case::draw};
+    constexpr std::array kSteps = {&Case::apply,     &Case::apply,  &Case::apply,  &Case::apply,
+                                   &Case::cast,      &Case::assign, &Case::assign, &Case::reduce,
+                                   &Case::reduce,    &Case::scan,   &Case::slice,  &Case::slice,
+                                   &Case::transpose, &Case::draw};
     for (int k = 1 + choose_.below(12); k > 0; --k) {
       try {
         (this->*choose_.among(kSteps))(operand());
@@ -341,7 +362,9 @@ class Case {
   }
 
   void apply(const Value& first) {
-    const Op op = choose_.among(kOps);
+    const Operation& any = choose_.among(operations());
+    const bool is_public = !any.internal && any.cost <= kMostCost;
+    const Op op = is_public && choose_.one_in(3) ? any.op : choose_.among(kOps);
     std::vector<Term> terms{first.expr};
     std::vector<Operand> operands{first.array};
     while (std::ssize(terms) < operation(op).arity) {
@@ -363,7 +386,7 @@ class Case {
     DType dtype = choose_.dtype();
     if (is_half(x.array.dtype) && dtype == float32) dtype = float64;
     const Expr result = recording_.cast(x.expr, dtype);
-    add(result, astype(noting_nan(x.array, x.array.shape), dtype));
+    add(result, astype(gathered(x.array), dtype));
   }
 
   void assign(const Value& x) {
@@ -373,24 +396,27 @@ class Case {
     store(x.array, target.array);
   }
 
-  void sum(const Value& x) {
+  void reduce(const Value& x) {
+    const auto& [name, combiner] = choose_.among(kReductions);
+    // Rows of one axis, kept, are what later steps of the same kernel read.
+    const bool is_usual = choose_.one_in(2);
     Dims axes;
-    Dims kept = x.array.shape;
-    for (int k = 0; k < kept.size(); ++k) {
-      if (choose_.one_in(2)) continue;
-      axes.push_back(k);
-      kept[k] = 1;
+    for (int k = 0; k < x.array.rank(); ++k) {
+      if (is_usual ? k == usual_axis_ % x.array.rank() : choose_.one_in(2)) axes.push_back(k);
     }
-    const Expr result = recording_.sum(x.expr, axes, choose_.one_in(2), {});
-    const Tensor terms = noting_nan(x.array, x.array.shape);
-    const auto add_up = result.dtype == float64  ? sums<double>
-                        : is_float(result.dtype) ? sums<float>
-                                                 : sums<u64>;
-    Tensor totals =
-        add_up(is_float(terms.dtype) ? terms : astype(terms, int64), kept, result.dtype);
+    const Expr result = recording_.reduce(name, x.expr, {axes, is_usual || choose_.one_in(2)});
+    Tensor totals = astype(reduced(combiner, gathered(x.array), axes), result.dtype);
     totals.shape = result.shape();
     totals.strides = row_major_strides(totals.shape, size_of(totals.dtype));
     add(result, totals);
+  }
+
+  void scan(const Value& x) {
+    if (x.array.rank() == 0) return;
+    const int axis = (choose_.one_in(4) ? choose_.below(4) : usual_axis_) % x.array.rank();
+    const Op combiner = choose_.one_in(4) ? Op::mul : Op::add;
+    const Expr result = combiner == Op::mul ? cumprod(x.expr, axis) : cumsum(x.expr, axis);
+    add(result, astype(scanned(combiner, gathered(x.array), axis), result.dtype));
   }
 
   void slice(const Value& x) {
@@ -434,6 +460,7 @@ class Case {
   }
 
   Choices choose_;
+  int usual_axis_ = choose_.below(12);
   Dims shape_;
   Memory memory_;
   int input_count_;
@@ -447,7 +474,11 @@ class Case {
 
 }  // namespace
 
-Outcome run_case(std::span<const u8> bytes) { return Case(bytes).run(); }
+Outcome run_case(std::span<const u8> bytes) {
+  const Outcome outcome = Case(bytes).run();
+  cpu::thresholds() = {};
+  return outcome;
+}
 
 }  // namespace lastbit::check
 

@@ -13,7 +13,7 @@
 #include <numeric>
 #include <random>
 
-#include "cpu/backend.h"
+#include "api/compiled.h"
 #include "cuda/backend.h"
 #include "cuda/compiler.h"
 #include "cuda/driver.h"
@@ -47,15 +47,18 @@ struct Case {
   }
   NodeId number(float value) { return builder.add_number({float32, std::bit_cast<u32>(value)}); }
   void output(NodeId node, const Array& array, bool is_sum = false) {
-    outputs.push_back({builder.cast(node, array.dtype), is_sum ? 1U : 0U});
+    node = builder.cast(node, array.dtype);
+    outputs.push_back(is_sum ? builder.add(Kind::reduce, array.dtype, {node}, Op::add) : node);
     arrays.push_back(array);
   }
 
   int input_count() const { return static_cast<int>(arrays.size() - outputs.size()); }
-  Program program() const {
+  Kernel kernel() const {
     Program whole{builder.nodes, outputs};
     drop_dead_nodes(whole);
-    return whole;
+    std::vector<bool> is_per_row(input_count());
+    for (const NodeId id : outputs) is_per_row.push_back(builder.nodes[id].kind == Kind::reduce);
+    return summed != 0 ? Kernel(whole, is_per_row, 0) : Kernel(whole);
   }
 
   // The bytes before an operand's first element, and in its whole block.
@@ -69,9 +72,9 @@ struct Case {
     return {before, before + after};
   }
 
-  // use(plan), for operands in these blocks.
+  // use(pass), for operands in these blocks.
   template <class Use>
-  auto planned(const std::vector<char*>& blocks, Use use) const {
+  auto planned(const std::vector<char*>& blocks, Device device, Use use) const {
     std::vector<View> views(arrays.size());
     std::vector<const View*> operands;
     for (View& view : views) {
@@ -83,14 +86,14 @@ struct Case {
       view.strides = array.strides;
       operands.push_back(&view);
     }
-    return use(Plan(shape, operands, input_count(), summed != 0, summed));
+    return use(Pass{shape, operands, builder.numbers, device, {.axes = summed}});
   }
 
   Dims shape;
   u64 summed = 0;
   Builder builder{};
   std::vector<Array> arrays{};
-  std::vector<Output> outputs{};
+  std::vector<NodeId> outputs{};
 };
 
 Case unary(const Dims& shape, const Array& x, const Array& y, u64 summed = 0) {
@@ -147,8 +150,12 @@ std::vector<Kinds> kinds() {
       {"shared_table",
        unary({(1 << 22) + 3}, {float16, {2}}, {float16, {2}}),
        {"shared_table = true"}},
-      {"inner_sum", unary({3, 9000}, {float32, {36000, 4}}, {float32, {4, 0}}, 2), {"inner_sum<"}},
-      {"outer_sum", unary({900, 36}, {float64, {288, 8}}, {float64, {0, 8}}, 1), {"outer_sum<"}},
+      {"inner_reduce",
+       unary({3, 9000}, {float32, {36000, 4}}, {float32, {4, 0}}, 2),
+       {"inner_reduce<"}},
+      {"outer_reduce",
+       unary({900, 36}, {float64, {288, 8}}, {float64, {0, 8}}, 1),
+       {"outer_reduce<"}},
       {"branches", branches(), {"zero_unless(v", "zero_unless(!v"}},
       {"long", long_program(8, 520), {"call_erf", "Arguments* "}},
   };
@@ -156,7 +163,8 @@ std::vector<Kinds> kinds() {
 
 std::string source_of(const Case& test) {
   const std::vector blocks(test.arrays.size(), std::bit_cast<char*>(u64{4096}));  // never read
-  return test.planned(blocks, [&](const Plan& plan) { return cuda::source(test.program(), plan); });
+  return test.planned(blocks, Device::cuda(),
+                      [&](const Pass& pass) { return cuda::source(test.kernel(), pass); });
 }
 
 const cuda::Compiler& compiler() {
@@ -362,13 +370,12 @@ class CudaRun : public testing::Test, public Library {
       on_gpu.push_back(block(bytes.size()));
       copy(on_gpu.back(), on_cpu.back(), bytes.size());
     }
-    const Program program = test.program();
-    const std::vector<u64>& numbers = test.builder.numbers;
-    test.planned(on_cpu,
-                 [&](const Plan& plan) { cpu::Executable(program).run(plan, numbers, false); });
-    test.planned(on_gpu, [&](const Plan& plan) {
-      cuda::Executable(program).run(plan, numbers, Device::cuda(), *this);
-    });
+    const Kernel kernel = test.kernel();
+    const auto run = [&](const Pass& pass) {
+      backend_of(pass.device).compile(kernel)->run(pass, *this);
+    };
+    test.planned(on_cpu, Device::cpu(), run);
+    test.planned(on_gpu, Device::cuda(), run);
     for (std::size_t k = test.input_count(); k < contents.size(); ++k) {
       std::vector<char> found(contents[k].size());
       copy(found.data(), on_gpu[k], found.size());

@@ -9,7 +9,7 @@
 #include <cmath>
 #include <random>
 
-#include "cpu/backend.h"
+#include "cpu/map_executable.h"
 #include "cpu/packing.h"
 #include "program/builder.h"
 #include "program/simplify.h"
@@ -114,8 +114,7 @@ Arrays run(Program program, const std::vector<u64>& numbers, Arrays arrays) {
   std::vector<const View*> operands;
   operands.reserve(views.size());
   for (const View& view : views) operands.push_back(&view);
-  cpu::Executable(program).run(Plan({size}, operands, program.input_count(), false, 0), numbers,
-                               false);
+  cpu::MapExecutable(program).run(Plan({size}, operands, program.input_count()), numbers, false);
   arrays.erase(arrays.begin(), arrays.begin() + program.input_count());
   return arrays;
 }
@@ -125,11 +124,11 @@ TEST(Guards, PackingChangesNoBit) {
   int packed = 0;
   for (int seed = 0; seed < 1500; ++seed) {
     Branches branches(seed);
-    const std::vector<Output> outputs{{branches.value(6)}, {branches.value(seed % 6)}};
+    const std::vector<NodeId> outputs{branches.value(6), branches.value(seed % 6)};
     const Program program{branches.step.nodes, outputs};
     Program everything = program;
     for (NodeId id = 0; id < program.nodes.size(); ++id) {
-      if (program.nodes[id].dtype == float32) everything.outputs.push_back({id});
+      if (program.nodes[id].dtype == float32) everything.outputs.push_back(id);
     }
     if (std::ranges::count(cpu::with_packing(program).nodes, Kind::unpack, &Node::kind) > 0)
       ++packed;
@@ -146,7 +145,7 @@ TEST(Guards, PackingChangesNoBit) {
       return std::bit_cast<u32>(a) == std::bit_cast<u32>(b) || (std::isnan(a) && std::isnan(b));
     };
     for (std::size_t k = 0; k < found.size(); ++k)
-      ASSERT_TRUE(std::ranges::equal(found[k], wanted[k], same)) << program.describe();
+      ASSERT_TRUE(std::ranges::equal(found[k], wanted[k], same)) << Kernel(program).describe();
   }
   EXPECT_GT(packed, 700);
 }

@@ -42,6 +42,7 @@ CASES = {
     "sum used again": softmax,
     "slices": sliced,
     "gradients": lambda x, w: lb.grad(softmax, (0, 1))(x, w) + lb.grad(sliced, (0, 1))(x, w),
+    "reversed scan": lb.grad(lambda x, w: lb.square(lb.cumsum(x * w, 0)) * lb.max(x, 1, True)),
     "constant gradient": lb.grad(lambda x, w: lb.sum(x) * 2),
     "results of two shapes": lb.fuse(lambda x, w: (lb.exp(w), x.T)),
 }
@@ -95,11 +96,34 @@ def test_a_long_sum_has_several_levels_and_no_large_block(rng):
     assert max(sizes) <= 128
 
 
+@pytest.mark.parametrize("name", lb._reductions.__all__)
+def test_reductions_and_scans_whatever_the_chunks(pair, name):
+    x, w = pair
+    x[3, 4] = np.nan if "nan" in name or "arg" in name else 0
+    f = getattr(lb, name)
+    axes = [0, 1] + [None] * ("cum" not in name and "softmax" not in name)
+    for chunks, axis in zip(CHUNKINGS[:0:-1] * 2, axes, strict=False):
+        check(lambda x, w, axis=axis: f(x, axis), x, w, chunks, scheduler="sync")
+    check(lambda x, w: f(lb.astype(lb.mul(w, 3), "int8"), 0), x, w, -1, scheduler="sync")
+
+
+def test_a_long_scan_has_no_large_block(rng):
+    x = rng.standard_normal(2001, "float32")
+    sizes = []
+    prefixes = lb.cumsum(da.from_array(x, 100))
+    assert prefixes.chunks == da.from_array(x, 100).chunks
+    with dask.callbacks.Callback(posttask=lambda key, block, *_: sizes.append(np.size(block))):
+        prefixes = prefixes.persist(scheduler="sync")
+    assert max(sizes) <= 128
+    assert_same(prefixes.compute(), lb.cumsum(x))
+
+
 def test_odd_shapes_masks_and_labels(pair):
     x, _ = pair
     lazy = da.from_array(x, 5)
     assert_same(lb.sqrt(lazy[lazy > 0]).compute(), lb.sqrt(x[x > 0]))
     assert_same(lb.sum(lazy[:0], 0).compute(), lb.sum(x[:0], 0))
+    assert_same(lb.max(lazy[:0], 1).compute(), lb.max(x[:0], 1))
     assert_same(lb.exp(lb.sum(lazy)).compute(), lb.exp(lb.sum(x)))
     for f in lb.exp, lb.fuse(lambda a: a * 2):
         assert_same(f(da.ma.masked_less(lazy, 0)).compute().mask, x < 0)

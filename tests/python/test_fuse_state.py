@@ -219,6 +219,14 @@ def test_errstate_is_honoured_or_refused():
         lb.fuse(f, strict=True)(np.ones(2))
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int8", "int16", "int32", "float32"])
+def test_numpys_spellings_keep_their_result_types(dtype):
+    for f in np.sqrt, lambda x: np.hypot(x, 2), np.round, lambda x: +(x * 1)[0, ...]:
+        x = np.array([1, 0], dtype)
+        found, expected = lb.fuse(f)(x), f(x)
+        assert (type(found), found.dtype) == (type(expected), expected.dtype)
+
+
 def test_type_tests_take_the_plain_branch():
     torch = require("torch")
 

@@ -172,6 +172,71 @@ def test_bad_programs_are_refused_by_cause(old, new, message):
         _core.Recording.deserialise(sealed(body_of(EXAMPLE).replace(old, new)))
 
 
+ROWS = """lastbit program 1
+v0 float32[4,3] = input
+v1 float32[4,3] = load v0
+v2 float32[4,3] = scan add v1 axes[1] reversed
+v3 float32[] = reduce maximum v2 axes[0,1]
+v4 float32[3] = reduce mul v2 axes[0]
+result v3
+result v4
+"""
+
+
+def test_reductions_and_scans_in_the_text():
+    x = np.arange(-3, 9, dtype=np.float32).reshape(4, 3)
+    prefixes = x[:, ::-1].cumsum(1)[:, ::-1]
+    recording = _core.Recording.deserialise(sealed(ROWS))
+    assert recording.serialise() == sealed(ROWS)
+    assert [y.tolist() for y in recording.run([x])] == [prefixes.max(), prefixes.prod(0).tolist()]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("maximum", "median", "no combiner median.*newer version"),
+        ("maximum", "sub", "sub does not combine float32"),
+        ("float32", "float16", "add does not combine float16"),
+        ("scan add", "scan maximum", "a scan is a sum or a product"),
+        ("axes[1]", "axes[0,1]", "along one axis"),
+        ("axes[1]", "axes[]", "along one axis"),
+        ("axes[1]", "axes[2]", "axis"),
+        ("maximum", "mul", "a product is over one axis"),
+        ("axes[0]\n", "axes[1]\n", "wrong shape"),
+        ("v2 float32[4,3]", "v2 float32[4]", "shape"),
+        ("add v1", "add v0", "without a load"),
+        ("reversed", "backwards", "line 4"),
+    ],
+)
+def test_bad_reductions_and_scans_are_refused_by_cause(old, new, message):
+    with pytest.raises(ValueError, match=f"^stored program: .*({message})"):
+        _core.Recording.deserialise(sealed(ROWS.replace(old, new)))
+
+
+@pytest.mark.parametrize("name", lb._reductions.__all__)
+def test_each_reduction_and_its_gradient_can_be_stored(name):
+    f = getattr(lb, name)
+    assert pickle.loads(pickle.dumps(f)) is f
+    is_exact = name in ("any", "all", "count_nonzero", "argmax", "argmin")
+    functions = [f] if is_exact else [f, lb.grad(lambda x, axis: lb.sin(f(x, axis)))]
+    x = np.linspace(-1, 2, 15).reshape(5, 3)
+    for function in functions:
+        recording, _ = _core.record(function, name, (x, 0), {})
+        [got] = pickle.loads(pickle.dumps(recording)).run([x])
+        assert_as_then(got, function(x, 0), exact=True)
+
+
+def test_damaged_reductions_never_crash():
+    words = re.split(r"([ \n,\[\]])", ROWS)
+    others = ["-1", "0", "1", "2", "4", "v1", "v3", "int64", "uint8", "bool", "fmax", "sum", "scan"]
+    outcomes = [
+        run_if_accepted(sealed("".join([*words[:k], word, *words[k + 1 :]])))
+        for k in range(0, len(words), 2)
+        for word in others
+    ]
+    assert 0 < np.mean(outcomes) < 0.5
+
+
 def test_any_cut_or_changed_byte_is_refused():
     good = EXAMPLE.encode()
     for k in range(len(good)):

@@ -1,4 +1,7 @@
-"""A sum adds neighbours in pairs, in the row-major order of its axes, whatever the layout."""
+"""A sum adds neighbours in pairs, in the row-major order of its axes, whatever the layout.
+
+One of more than 2^14 terms first takes as few of its last axes as have 128.
+"""
 
 import lastbit as lb
 import numpy as np
@@ -7,13 +10,22 @@ from support import DTYPES, FLOATS, assert_same, is_float, random_values
 
 
 def tree_sum(x, axes):
+    terms, left = x.astype("float32") if x.itemsize == 2 else x, sorted(axes)
+    while left:
+        counts = np.cumprod([x.shape[k] for k in reversed(left)])
+        taken = 1 + np.searchsorted(counts, 128) if counts[-1] > 2**14 else len(left)
+        left, inner = left[:-taken], left[-taken:]
+        terms = one_tree(terms, inner)
+    return terms.astype(x.dtype)
+
+
+def one_tree(x, axes):
     kept = [k for k in range(x.ndim) if k not in axes]
-    terms = x.transpose(kept + sorted(axes)).reshape([x.shape[k] for k in kept] + [-1])
-    terms = terms.astype("float32") if x.itemsize == 2 else terms
+    terms = x.transpose(kept + axes).reshape([x.shape[k] for k in kept] + [-1])
     while (count := terms.shape[-1]) > 1:
         pairs = terms[..., : count - 1 : 2] + terms[..., 1::2]
         terms = np.concatenate([pairs, terms[..., count - count % 2 :]], -1)
-    return terms[..., 0].astype(x.dtype)
+    return terms[..., 0]
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)

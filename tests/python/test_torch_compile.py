@@ -16,6 +16,7 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
 F = torch.nn.functional
+REDUCTIONS = [getattr(lb, name) for name in lb._reductions.__all__]
 SCALE = 2.0
 SQUARES = False
 
@@ -78,6 +79,7 @@ CASES = {
     "slices": lambda x, w: swiglu(x, w),
     "captured": lambda x, w: lb.fuse(lambda a: w * scaled(a, w) + lb.exp(w) * a)(x),
     "sum": lambda x, w: lb.sum(x, 0) * lb.stop_gradient(w),
+    "rows": lambda x, w: lb.fuse(lambda a: lb.cumsum(lb.softmax(a * w)) - lb.max(a, 0))(x),
     "grad": lambda x, w: lb.grad(scaled, 1)(x, w) + lb.derivative(lb.tanh)(x),
     "jvp": lambda x, w: lb.jvp(scaled, (x, w), (x, None))[1] + lb.vjp(scaled, (x, w), x)[0],
     "writes": writes,
@@ -211,6 +213,21 @@ def test_a_fused_method(leaf, torch_device):
     layer, x = Layer(torch_device), leaf(3, 4)
     slopes = [torch.autograd.grad(f(x).sum(), layer.weight) for f in (compiled(layer), layer)]
     same(*slopes)
+
+
+def test_every_reduction_over_any_size(leaf):
+    def every(x, axis):
+        results = [f(x, axis) for f in REDUCTIONS]
+        return [*results, lb.var(x, None, True, correction=1), lb.mean(x, dtype=torch.float64)]
+
+    counter = CompileCounterWithBackend("aot_eager")
+    f = compiled(every, counter, dynamic=True)
+    for x in leaf(3, 4), leaf(5, 7):
+        ours, eager = f(x, -1), every(x, -1)
+        same(ours, eager)
+        losses = [sum(y.sin().sum() for y in ys if y.requires_grad) for ys in (ours, eager)]
+        assert_close(*(torch.autograd.grad(loss, x) for loss in losses))
+    assert counter.frame_count == 1
 
 
 def test_a_mean_over_any_size(leaf):

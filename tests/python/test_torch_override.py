@@ -88,6 +88,8 @@ def reference(name, info, x, args, kwargs):
         s, q = torch.as_tensor(x), torch.as_tensor(args[0])
         overflows = expected.isnan() & (s > 1) & (s % 2 == 1) & (q < 0)
         expected = torch.where(overflows, (q - q.round()) * torch.inf, expected).to(expected.dtype)
+        # It also multiplies an overflow by an underflow where the sum is 0.
+        expected = torch.where(expected.isnan() & (s >= 1e20) & (q > 1), 0, expected)
     if name in DIFFERENCES and not x.is_complex() and kwargs.get("approximate") != "tanh":
         applies, ours, _ = DIFFERENCES[name]
         where = applies(x, *args, **kwargs) if args or name == "mvlgamma" else applies(x)

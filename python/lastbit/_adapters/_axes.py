@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from lastbit import _core, _fuse
+from lastbit import _core, _reductions
 from lastbit import _functions as lb
 from lastbit._adapters._labelled import sum_of_present
 from lastbit._adapters._labels import COMPARISONS, Labels, Operand, Spelling, Step, refuse
@@ -23,7 +23,7 @@ def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
     if axis is None:
         return tuple(range(ndim))
     given = axis if isinstance(axis, tuple | list) else (axis,)
-    numbers = _fuse.axes_of([_NAMES.get(k, k) if isinstance(k, str) else k for k in given])
+    numbers = _reductions.axes_of([_NAMES.get(k, k) if isinstance(k, str) else k for k in given])
     return tuple(sorted(normalize_axis_tuple(numbers, ndim, "sum")))
 
 

@@ -1,5 +1,6 @@
 """Dask: a call builds tasks, whose results have the bits of the same call on whole arrays."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -10,12 +11,15 @@ import dask.array as da
 import numpy as np
 from dask.array.utils import meta_from_array
 
-from lastbit import _adapters, _core, _fuse
+from lastbit import _adapters, _core, _functions, _reductions
 from lastbit._adapters._base import Adapter, Call, Task, check_kinds, refuse_writes
 
 Chunks = tuple[tuple[int, ...], ...]
 _NEW_AXIS = -1
-_SUMS_PER_TASK = 16  # a power of two
+_TOTALS_PER_TASK = 16  # a power of two
+# Of each combiner.
+_REDUCTIONS = {"add": "sum", "mul": "prod", "maximum": "max", "minimum": "min"}
+_REDUCTIONS |= {"fmax": "nanmax", "fmin": "nanmin"}
 
 
 class Arrays(Adapter):
@@ -40,12 +44,14 @@ class Arrays(Adapter):
         check_kinds(task, inputs, outs)
         assert not isinstance(task, Call)  # whose only array would be no da.Array
         stages, results = task.stages()
-        for action, operands, dtype, shape, how in stages:
+        for action, operands, dtype, shape, how, combiner in stages:
             given = [arrays[k] for k in operands]
             if action == "compute":
                 arrays.append(_compute(how, given, _chunks(shape, given + inputs)))
-            elif action == "sum":
-                arrays.append(_sum(given[0], how[0]).reshape(shape))
+            elif action == "reduce":
+                arrays.append(_reduce(combiner, given[0], how[0]).reshape(shape))
+            elif action == "scan":
+                arrays.append(_scan(combiner, given[0], how[2]))
             elif action == "view":
                 arrays.append(_view(given[0], *how))
             else:
@@ -141,28 +147,50 @@ class _Block:
         return result if blocks else np.asarray(result, self.steps.result_types[0][0])
 
 
-def _sum(x: Any, kept_shape: Sequence[int]) -> Any:
+def _in_subtrees(rows: Any) -> Any:
     """In the engine's tree an aligned run of 2^k terms is a subtree, so blocks are cut to that."""
-    summed = [k for k in range(x.ndim) if kept_shape[k] != x.shape[k]]
-    if not summed:
+    if rows.numblocks[-1] == 1:
+        return rows
+    return rows.rechunk({-1: 1 << (max(rows.chunks[-1]).bit_length() - 1)})
+
+
+def _reduce(combiner: str, x: Any, kept_shape: Sequence[int]) -> Any:
+    reduced = [k for k in range(x.ndim) if kept_shape[k] != x.shape[k]]
+    if not reduced:
         return x
-    kept = [k for k in range(x.ndim) if k not in summed]
-    rows = x.transpose(kept + summed).reshape([x.shape[k] for k in kept] + [-1])
-    if rows.numblocks[-1] > 1:
-        rows = rows.rechunk({-1: 1 << (max(rows.chunks[-1]).bit_length() - 1)})
+    kept = [k for k in range(x.ndim) if k not in reduced]
+    rows = x.transpose(kept + reduced).reshape([x.shape[k] for k in kept] + [-1])
+    total = functools.partial(_total, _REDUCTIONS[combiner])
     return da.reduction(
-        rows,
-        _add_up,
-        _add_up,
+        _in_subtrees(rows),
+        total,
+        total,
         axis=len(kept),
         dtype=x.dtype,
-        split_every=_SUMS_PER_TASK,
-        name="sum",
+        split_every=_TOTALS_PER_TASK,
+        name=_REDUCTIONS[combiner],
     )
 
 
-def _add_up(block: Any, axis: Any, keepdims: bool) -> Any:
-    return _fuse.sum(block, axis, keepdims)
+def _total(name: str, block: Any, axis: Any, keepdims: bool) -> Any:
+    """Dask finds the result's type from a block with no terms, which has no maximum."""
+    return _reductions.reduce(name if block.shape[-1] else "sum", block, axis, keepdims)
+
+
+def _scan(combiner: str, x: Any, directions: Sequence[int]) -> Any:
+    ((axis, step),) = [(k, step) for k, step in enumerate(directions) if step]
+    rows = _in_subtrees(da.moveaxis(x, axis, -1)[..., ::step])
+    return da.moveaxis(_prefixes(combiner, rows)[..., ::step], -1, axis).rechunk(x.chunks)
+
+
+def _prefixes(combiner: str, rows: Any) -> Any:
+    """Sklansky's scan: the total of the left subtree joins each prefix of the right one."""
+    if rows.numblocks[-1] == 1:
+        scan = getattr(_reductions, f"cum{_REDUCTIONS[combiner]}")
+        return rows.map_blocks(scan, meta=meta_from_array(rows))
+    half = 1 << ((rows.shape[-1] - 1).bit_length() - 1)
+    left, right = _prefixes(combiner, rows[..., :half]), _prefixes(combiner, rows[..., half:])
+    return da.concatenate([left, getattr(_functions, combiner)(left[..., -1:], right)], -1)
 
 
 def _index(shape: Any, sources: Any, steps: Any, starts: Any) -> tuple[Any, ...]:

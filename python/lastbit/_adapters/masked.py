@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lastbit import _fuse
+from lastbit import _fuse, _reductions
 from lastbit._adapters._base import DTYPES, Adapter, Call
 from lastbit._adapters._labelled import Labelled, first_read, is_copy, run_into, sum_of_present
 from lastbit._adapters._masks import Mask, wrap
@@ -35,7 +35,7 @@ class Masked(Labelled):
             total = _fuse.sum(x.data, axis, keepdims, dtype)
         else:
             total = sum_of_present(x.data, mask, axis, keepdims, dtype)
-            mask = mask.all(None if axis is None else _fuse.axes_of(axis), keepdims=keepdims)
+            mask = mask.all(None if axis is None else _reductions.axes_of(axis), keepdims=keepdims)
         if np.ndim(total) == 0:
             return np.ma.masked if mask else total[()]
         return wrap(total, mask, None).view(type(x))

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.lib.array_utils import normalize_axis_index
 
-from lastbit import _adapters, _core, _fuse
+from lastbit import _adapters, _core, _reductions
 from lastbit import _functions as lb
 from lastbit._adapters._base import DTYPES, Adapter, Call
 from lastbit._adapters._labelled import Labelled, is_draw, run_into, sum_of_present
@@ -282,7 +282,7 @@ def _dims(x: Any, axis: Any) -> list[Hashable] | None:
             return k
         if isinstance(k, str) or isinstance(x, xr.Dataset):
             raise ValueError(f"sum: axis is {k!r}, but the dimensions are {tuple(x.dims)}")
-        return x.dims[normalize_axis_index(_fuse.axes_of(k)[0], x.ndim, "sum")]
+        return x.dims[normalize_axis_index(_reductions.axes_of(k)[0], x.ndim, "sum")]
 
     is_one = isinstance(axis, str) or getattr(axis, "ndim", 1) == 0
     return [name(k) for k in (axis if isinstance(axis, Iterable) and not is_one else [axis])]

@@ -83,9 +83,9 @@ def _draw(*args: Any, **kwargs: Any) -> Any:
     return _step("random", args[0], args[1:], {})
 
 
-def _sum(x: Any, axes: Any, keepdims: bool, dtype: Any) -> Any:
+def _reduce(name: str, x: Any, axes: Any, keepdims: bool, dtype: Any, correction: float) -> Any:
     _require_tensors([x, dtype])
-    return _nodes.step("core", "sum", (x, axes, keepdims, dtype), {})
+    return _nodes.step("core", "reduce", (name, x, axes, keepdims, dtype, correction), {})
 
 
 def _call_fused(
@@ -205,8 +205,8 @@ torch.compiler.substitute_in_graph(_random.draw)(_draw)
 torch.compiler.substitute_in_graph(_adapters.labelled)(lambda x: None)
 torch.compiler.substitute_in_graph(_random._record)(_record_draw)
 _forward("call_fused", _call_fused, _call_eagerly)
-_forward("single_sum", lambda *args: None)
-_forward("sum", _sum)
+_forward("single_reduction", lambda *args: None)
+_forward("reduce", _reduce)
 _forward("stop_gradient", lambda x: _step("core", "stop_gradient", (x,), {}))
 _forward("dtype_of", _dtype_of)
 _forward("require_seeds", lambda *args: None)  # `_fusion` sees to it

@@ -12,7 +12,8 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from lastbit import _adapters
 from lastbit.torch import _operator, _seeds, _tape, _writes
 
-_SHAPING_STEPS = ("sum", "__getitem__")  # their integers decide the result's shape
+# Their integers decide the result's shape.
+_SHAPING_STEPS = ("reduce", "sum", "__getitem__")
 
 
 @torch.fx.has_side_effect
@@ -32,7 +33,8 @@ def step(home: str, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> T
     writes = name.endswith("_") or name == "assign" or kwargs.get("out") is not None
     if name == "copy" and len(args) > 1:
         writes = args[1] is not None
-    results = run(name, [entry(home, name, args, kwargs)], [] if writes else [("entry", 0)])
+    label = args[0] if name == "reduce" else name
+    results = run(label, [entry(home, name, args, kwargs)], [] if writes else [("entry", 0)])
     return None if writes else results[0]
 
 

@@ -12,4 +12,9 @@ def _float_pow(x: Any, y: Any, *, out: Any = None) -> Any:
     return _functions.pow(x, y, out=out)
 
 
+def sum_step(x: Any, axes: Any, keepdims: bool, dtype: Any) -> Any:
+    """`step.sum`, from when there was no other reduction."""
+    return _core.reduce("sum", x, axes, keepdims, dtype, 0)
+
+
 CALLS = {"float_pow": _float_pow}

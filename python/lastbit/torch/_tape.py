@@ -10,7 +10,7 @@ from lastbit import _core, _functions, _random, _spellings
 from lastbit.torch import _retired
 from lastbit.torch._steps import Steps
 
-CORE_STEPS = ("sum", "stop_gradient", "assign", "watch", "vjp", "jvp", "derivative")
+CORE_STEPS = ("reduce", "sum", "stop_gradient", "assign", "watch", "vjp", "jvp", "derivative")
 BINARY = ("add", "sub", "mul", "truediv", "pow", "and", "or", "xor")
 OPERATORS = [f"__{form}{name}__" for name in BINARY for form in ("", "r", "i")]
 OPERATORS += [f"__{name}__" for name in ("lt", "le", "eq", "ne", "gt", "ge")]
@@ -64,6 +64,8 @@ def _call(home: str, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     match home:
         case "lastbit" if name in _functions.__all__:
             return getattr(_functions, name)(*args, **kwargs)
+        case "core" if name == "sum":
+            return _retired.sum_step(*args)
         case "core" if name in CORE_STEPS:
             return getattr(_core, name)(*args)
         case "retired":

@@ -121,6 +121,21 @@ void move(const Grid& to, const Grid& from, i64 columns, i64 rows) {
   move_each<Word>(to, from, columns, rows);
 }
 
+template <class Word>
+void spread(const Grid& given_to, const Grid& given_from, i64 columns, i64 rows) {
+  using Chunk [[gnu::vector_size(32)]] = Word;
+  const Grid to = given_to;
+  const Grid from = given_from;
+  const i64 bytes = columns * i64{sizeof(Word)};
+  for (i64 row = 0; row < rows; ++row) {
+    const Chunk chunk = Chunk{} + read<Word>(from.data + row * from.across);
+    for (i64 done = 0; done < bytes; done += sizeof chunk) {
+      write(to.data + row * to.across + done, chunk);
+      asm("");  // a short row is done before a vectorised loop would begin
+    }
+  }
+}
+
 void count(const Grid& to, const Grid& from, i64 columns, i64 rows) {
   const u64 along = from.along;
   for (i64 row = 0; row < rows; ++row) {
@@ -171,6 +186,7 @@ void look_up(char* out, const Stream* in, i64 count) {
 }  // namespace
 
 extern constexpr Movers kMovers = {{move<u8>, move<u16>, move<u32>, move<u64>},
+                                   {spread<u8>, spread<u16>, spread<u32>, spread<u64>},
                                    {each_value<Same, u8, u8>, each_value<Same, u16, u16>,
                                     each_value<Same, u32, u32>, each_value<Same, u64, u64>},
                                    count,

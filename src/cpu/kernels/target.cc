@@ -5,11 +5,12 @@
 
 namespace lastbit::cpu::LASTBIT_TARGET {
 
-extern const AddersByDType kAdders;
+extern const Reducers kReducers;
 extern const ChainKernels kChains;
 extern const Casts kCasts;
 extern const Movers kMovers;
 extern const Packers kPackers;
-extern constexpr Target kTarget = {kKernelsByOp, &kCasts, &kMovers, &kAdders, &kChains, &kPackers};
+extern constexpr Target kTarget = {kKernelsByOp, &kCasts,  &kMovers,
+                                   &kReducers,   &kChains, &kPackers};
 
 }  // namespace lastbit::cpu::LASTBIT_TARGET

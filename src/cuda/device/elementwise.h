@@ -1,4 +1,4 @@
-// The walks of kernels with no sum.
+// The walks of kernels without rows.
 #pragma once
 
 #include "cuda/device/work.h"

@@ -14,18 +14,23 @@
 namespace lastbit::cuda {
 
 inline constexpr int kWarp = 32;
+inline constexpr u32 kWholeWarp = 0xffffffff;
 inline constexpr int kBlock = 256;
 inline constexpr int kVectorBytes = 16;
 inline constexpr int kTableBlock = 1024;  // threads that share one copy of a table
 inline constexpr int kTableSize = 1 << 16;
 inline constexpr int kTableBytes = 2 * kTableSize;
-inline constexpr int kSumLevels = 4;  // a thread of an outer sum takes up to 2^4 steps
+inline constexpr int kCounterLevels = 4;  // a thread of an outer reduction takes up to 2^4 steps
+
+inline constexpr int kMostTeams = 16;  // warps of a block that holds part of a row
+inline constexpr int kLargestCluster = 8;
 
 enum class Walk : u8 {
-  packs,      // neighbouring threads take neighbouring packs, row after row
-  tiles,      // a thread's packs lie in neighbouring rows
-  inner_sum,  // each row is summed
-  outer_sum,  // each column is summed
+  packs,         // neighbouring threads take neighbouring packs, row after row
+  tiles,         // a thread's packs lie in neighbouring rows
+  inner_reduce,  // each row is reduced
+  outer_reduce,  // each column is reduced
+  rows,          // each row is kept in registers, for several phases
 };
 
 // Everything about the walk that is compiled in.
@@ -39,7 +44,9 @@ struct Form {
   bool wide = false;          // 64-bit indices
   bool shared_table = false;  // the first table is copied to shared memory
   bool uploaded = false;      // the Arguments are too long for a parameter, and lie in memory
-  u8 crowd = 0;               // if set, registers are rationed so that this many blocks run at once
+  u8 occupancy = 0;           // if set, registers are rationed so that this many blocks run at once
+  u8 cluster = 1;             // blocks that hold a row together
+  bool interleaved = false;   // neighbouring threads take neighbouring rows
 
   // In elements. Tiles start on a sector of memory: two blocks would otherwise write it, far apart
   // in time, and the first would have to read it.
@@ -48,7 +55,7 @@ struct Form {
   friend bool operator==(const Form&, const Form&) = default;
 };
 
-enum class Role : u8 { input, index, output, sum };
+enum class Role : u8 { input, index, output, total };
 
 // Where the elements of a pack lie.
 enum class Access : u8 {
@@ -75,7 +82,8 @@ struct Grid {
   u64 columns;
   Divisor across;  // packs in a row, or for the other walks blocks in a row
   u64 lane_bits;   // a block is 2^lane_bits threads across
-  u64 steps;       // a thread's packs, 1 or `depth`; in an outer sum, its runs of `depth` rows
+  u64 steps;  // a thread's packs, 1 or `depth`; in an outer reduction, its runs of `depth` rows;
+  // where rows are kept, the teams of one
 };
 
 // Every member is 64-bit words, so that the host can write any size of it as a list of them.
@@ -83,14 +91,14 @@ template <int kRank, int kOperands, int kNumbers>
 struct Arguments {
   struct Array {
     char* data;
-    i64 chunk_stride;  // between the partial sums of neighbouring blocks
+    i64 chunk_stride;  // between the partial totals of neighbouring blocks
     i64 strides[kRank];
   };
 
   Grid grid;
   Divisor extents[kRank];
   Array arrays[kOperands];
-  u64 numbers[kNumbers];  // the Program's, the addresses of its tables, and a spare
+  u64 numbers[kNumbers];  // the Program's, the addresses of its tables, and that of its carries
 };
 
 // The most that every driver takes as a kernel's parameter.

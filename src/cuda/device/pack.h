@@ -103,4 +103,25 @@ LASTBIT_FN auto load_shifted(const char* address, bool wanted) {
   return cut_out<Word>(halves, shift);
 }
 
+// The threads of a warp store 16 bytes each, side by side. Each aligned vector is made of two
+// neighbours' bytes, which leaves only the two ends to be stored by the element.
+template <class Word, int kCount>
+LASTBIT_FN void store_shifted(char* address, const Pack<Word, kCount>& pack) {
+  using Vector = Pack<u32, 4>;
+  const u32 head = kVectorBytes - reinterpret_cast<u64>(address) % kVectorBytes;
+  if (head == kVectorBytes) return store(address, pack);
+  Vector halves[2];
+  memcpy(&halves[0], &pack, kVectorBytes);
+#pragma unroll
+  for (int k = 0; k < 4; ++k)
+    halves[1].cells[k] = __shfl_down_sync(kWholeWarp, halves[0].cells[k], 1);
+  const u32 lane = threadIdx.x % kWarp;
+  if (lane != kWarp - 1) store(address + head, cut_out<Word>(halves, head));
+#pragma unroll
+  for (int k = 0; k < kCount; ++k) {
+    if (lane == (k * sizeof(Word) < head ? 0 : kWarp - 1))
+      store(address + k * sizeof(Word), pack.get(k));
+  }
+}
+
 }  // namespace lastbit::cuda

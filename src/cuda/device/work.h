@@ -7,8 +7,6 @@
 
 namespace lastbit::cuda {
 
-inline constexpr u32 kWholeWarp = 0xffffffff;
-
 extern __shared__ Pack<u16, kVectorBytes / 2> shared_table[];
 
 template <class Step>
@@ -110,7 +108,7 @@ struct Work : Space<K> {
 
   // Pack k lies at place_of(k). The whole warp calls this.
   template <class PlaceOf>
-  LASTBIT_FN void run(PlaceOf place_of) {
+  LASTBIT_FN void locate(PlaceOf place_of) {
 #pragma unroll
     for (int k = 0; k < kDepth; ++k) places[k] = place_of(k);
     // A shifted load reads past both ends of its pack, and must stay inside the row.
@@ -119,20 +117,43 @@ struct Work : Space<K> {
 #pragma unroll
     for (const Place& place : places) clear &= place.is_whole(kMargin) | place.is_empty();
     // The warp takes one way together, or it would wait for memory twice.
-    if ((kWidth == 1 && !K::kForm.peeled) || __all_sync(kWholeWarp, clear)) {
-      Operands::template each<Role::input>([&](auto x) { load_whole(x); });
+    is_clear = (kWidth == 1 && !K::kForm.peeled) || __all_sync(kWholeWarp, clear);
+    if constexpr (K::kForm.walk == Walk::rows)
+      is_full = __all_sync(kWholeWarp, places[kDepth - 1].is_whole());
+  }
+
+  // The inputs among those operands.
+  template <class Some>
+  LASTBIT_FN void load_inputs(Some) {
+    if (is_clear) {
+      Some::template each<Role::input>([&](auto x) { load_whole(x); });
     } else {
-      Operands::template each<Role::input>([&](auto x) { load_edge(x); });
+      Some::template each<Role::input>([&](auto x) { load_edge(x); });
     }
+  }
+
+  // body(element, shared) for each element, with a Shared for each pack: what its first element
+  // leaves for the others. It writes the outputs among those operands.
+  template <class Shared, class Some, class Body>
+  LASTBIT_FN void for_each_element(Some, Body body) {
 #pragma unroll
     for (int pack = 0; pack < kDepth; ++pack) {
       if (places[pack].is_empty()) continue;
-      typename K::Shared shared;  // what the first element leaves for the others
+      Shared shared;
 #pragma unroll
-      for (int k = 0; k < kWidth; ++k) K::body(Element{*this, pack, k}, shared);
-      Operands::template each<Role::output>(
+      for (int k = 0; k < kWidth; ++k) body(Element{*this, pack, k}, shared);
+      Some::template each<Role::output>(
           [&]<class X>(X x) { store_pack(x, places[pack], of<X>().vectors[pack]); });
     }
+  }
+
+  // A Kernel of one phase.
+  template <class PlaceOf>
+  LASTBIT_FN void run(PlaceOf place_of) {
+    locate(place_of);
+    load_inputs(Operands{});
+    for_each_element<typename K::Shared>(
+        Operands{}, [](Element element, typename K::Shared& shared) { K::body(element, shared); });
   }
 
   // Stores the elements that are inside the array, `skip` bytes further on.
@@ -140,6 +161,10 @@ struct Work : Space<K> {
   LASTBIT_FN void store_pack(X, const Place& place, const Vector& vector, i64 skip = 0) const {
     if (X::kAccess == Access::aligned && place.is_whole()) {
       return store(this->template address<X>(place, 0) + skip, vector);
+    }
+    if constexpr (X::kAccess == Access::shifted) {
+      if (is_full)
+        return store_shifted<typename X::Word>(this->template address<X>(place, 0), vector);
     }
 #pragma unroll
     for (int k = 0; k < kWidth; ++k) {
@@ -207,6 +232,8 @@ struct Work : Space<K> {
   }
 
   Place places[kDepth];
+  bool is_clear;         // each pack of the warp is whole or empty
+  bool is_full = false;  // or is whole
   typename Operands::template Slots<Registers> registers;
 };
 

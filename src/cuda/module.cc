@@ -1,4 +1,4 @@
-#include "cuda/kernel.h"
+#include "cuda/module.h"
 
 #include <algorithm>
 #include <array>
@@ -13,15 +13,16 @@ constexpr std::size_t kIdleKernels = 256;
 
 struct Loaded {
   std::string source;
-  std::shared_ptr<const Kernel> kernel;
+  std::shared_ptr<const Module> kernel;
 };
 
 // What one GPU holds.
-struct Residence {
-  explicit Residence(Device device) : compiler(gpu(device).architecture, driver_version() / 1000) {}
+struct ModuleCache {
+  explicit ModuleCache(Device device)
+      : compiler(gpu(device).architecture, driver_version() / 1000) {}
 
   // The kernel of that source, which becomes the most recent.
-  std::shared_ptr<const Kernel> find(const std::string& source) {
+  std::shared_ptr<const Module> find(const std::string& source) {
     const auto found = std::ranges::find_if(
         kernels, [&](const Loaded& loaded) { return loaded.source == source; });
     if (found == kernels.end()) return nullptr;
@@ -34,20 +35,20 @@ struct Residence {
   std::list<Loaded> kernels;
 };
 
-Residence& residence(Device device) {
+ModuleCache& module_cache(Device device) {
   static std::mutex mutex;
-  static auto* const kResidences = new std::map<int, Residence>;
+  static auto* const kCaches = new std::map<int, ModuleCache>;
   const std::scoped_lock lock(mutex);
-  return kResidences->try_emplace(device.gpu, device).first->second;
+  return kCaches->try_emplace(device.gpu, device).first->second;
 }
 
 }  // namespace
 
-const Compiler& compiler_for(Device device) { return residence(device).compiler; }
+const Compiler& compiler_for(Device device) { return module_cache(device).compiler; }
 
-std::shared_ptr<const Kernel> Kernel::of(const std::string& source, Device device, int shared_bytes,
+std::shared_ptr<const Module> Module::of(const std::string& source, Device device, int shared_bytes,
                                          CUstream stream) {
-  Residence& here = residence(device);
+  ModuleCache& here = module_cache(device);
   std::unique_lock lock(here.mutex);
   if (auto kernel = here.find(source)) return kernel;
   lock.unlock();
@@ -64,11 +65,11 @@ std::shared_ptr<const Kernel> Kernel::of(const std::string& source, Device devic
       return loaded.kernel.use_count() == 1 && !loaded.kernel->captured_ && ++idle >= kIdleKernels;
     });
   }
-  here.kernels.push_front({source, std::make_shared<const Kernel>(code, shared_bytes)});
+  here.kernels.push_front({source, std::make_shared<const Module>(code, shared_bytes)});
   return here.kernels.front().kernel;
 }
 
-Kernel::Kernel(const std::string& code, int shared_bytes)
+Module::Module(const std::string& code, int shared_bytes)
     : module_(nullptr, driver().unload_module), shared_bytes_(shared_bytes) {
   const Driver& api = driver();
   CUmodule module = nullptr;
@@ -80,7 +81,7 @@ Kernel::Kernel(const std::string& code, int shared_bytes)
         "reserve shared memory");
 }
 
-void Kernel::launch(u32 blocks, u32 threads, const void* parameter, CUstream stream) const {
+void Module::launch(u32 blocks, u32 threads, const void* parameter, CUstream stream) const {
   if (is_capturing(stream)) captured_ = true;
   std::array parameters{const_cast<void*>(parameter)};
   check(driver().launch(function_, blocks, 1, 1, threads, 1, 1, shared_bytes_, stream,

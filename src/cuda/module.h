@@ -12,14 +12,14 @@ namespace lastbit::cuda {
 
 const Compiler& compiler_for(Device device);
 
-class Kernel {
+class Module {
  public:
   // The source's function `lastbit_kernel`: from memory, from the disk, or compiled. Kernels that
   // are no longer held anywhere stay loaded until there are too many.
-  static std::shared_ptr<const Kernel> of(const std::string& source, Device device,
+  static std::shared_ptr<const Module> of(const std::string& source, Device device,
                                           int shared_bytes, CUstream stream);
 
-  Kernel(const std::string& code, int shared_bytes);
+  Module(const std::string& code, int shared_bytes);
 
   // `parameter` is the bytes of the function's only one.
   void launch(u32 blocks, u32 threads, const void* parameter, CUstream stream) const;

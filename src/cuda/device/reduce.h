@@ -1,31 +1,15 @@
-// The walks of kernels with sums. A block adds an aligned run of 2^n terms, which is a subtree of
-// the Program's tree: first within each thread, then within each warp, then across the warps.
-// Terms past the end count as -0, which changes no bit of what it is added to.
+// The walks of kernels that only reduce their rows. A block takes an aligned run of 2^n terms,
+// which is a subtree: first within each thread, then within each warp, then across the warps.
 #pragma once
 
-#include "cuda/device/work.h"
+#include "cuda/device/tree.h"
 
 namespace lastbit::cuda {
-
-template <class T>
-LASTBIT_FN lanes::Scalar<T> no_term() {
-  return -T{0};
-}
-
-// term(first) + ... + term(first + kCount - 1), in pairs.
-template <int kCount, class Term>
-LASTBIT_FN auto add_pairs(Term term, int first = 0) {
-  if constexpr (kCount == 1) {
-    return term(first);
-  } else {
-    return add_pairs<kCount / 2>(term, first) + add_pairs<kCount / 2>(term, first + kCount / 2);
-  }
-}
 
 template <class X, class K>
 LASTBIT_FN auto term(Work<K>& work, int pack, int k) {
   using T = typename X::Type;
-  if (!work.places[pack].has(k)) return no_term<T>();
+  if (!work.places[pack].has(k)) return nothing<typename X::Combiner, T>();
   return lanes::as<T>(lanes::Scalar(work.template of<X>().get(pack, k)));
 }
 
@@ -35,16 +19,11 @@ LASTBIT_FN auto& exchange() {
   return words;
 }
 
-// Adds the values of the threads whose numbers differ only in the bits from `low` up to below
+// Combines the values of the threads whose numbers differ only in the bits from `low` up to below
 // `high`, both powers of two. The first of those threads gets the result.
-template <class T, int kCount>
-LASTBIT_FN void add_threads(lanes::Scalar<T> (&values)[kCount], u32 low, u32 high) {
-#pragma unroll
-  for (u32 bit = 1; bit < kWarp; bit *= 2) {
-    if (bit < low || bit >= high) continue;
-#pragma unroll
-    for (auto& value : values) value = value + __shfl_xor_sync(kWholeWarp, value.v, bit);
-  }
+template <class Combiner, class T, int kCount>
+LASTBIT_FN void across_threads(lanes::Scalar<T> (&values)[kCount], u32 low, u32 high) {
+  across_lanes<Combiner>(values, low, high);
   const u32 gap = low < kWarp ? kWarp : low;
   if (gap >= high) return;
   auto& words = exchange<kCount>();
@@ -55,8 +34,8 @@ LASTBIT_FN void add_threads(lanes::Scalar<T> (&values)[kCount], u32 low, u32 hig
   if ((threadIdx.x & (high - low)) == 0) {
 #pragma unroll
     for (int k = 0; k < kCount; ++k) {
-      values[k] = add_pairs<kBlock / kWarp>([&](int warp) -> lanes::Scalar<T> {
-        return warp * gap < high ? cell(k, threadIdx.x + warp * gap) : no_term<T>();
+      values[k] = in_pairs<Combiner, kBlock / kWarp>([&](int warp) -> lanes::Scalar<T> {
+        return warp * gap < high ? cell(k, threadIdx.x + warp * gap) : nothing<Combiner, T>();
       });
     }
   }
@@ -65,7 +44,7 @@ LASTBIT_FN void add_threads(lanes::Scalar<T> (&values)[kCount], u32 low, u32 hig
 
 // A thread takes `depth` neighbouring packs of one row.
 template <class K>
-LASTBIT_FN void inner_sum(const typename K::Arguments& arguments) {
+LASTBIT_FN void inner_reduce(const typename K::Arguments& arguments) {
   constexpr int kWidth = K::kForm.width;
   constexpr int kDepth = K::kForm.depth;
   const Space<K> space{arguments};
@@ -74,10 +53,10 @@ LASTBIT_FN void inner_sum(const typename K::Arguments& arguments) {
     Work<K> work(space);
     work.run([&](int k) { return space.place(spot.down, spot.across * kDepth + k); });
     const u32 across = 1U << u32(arguments.grid.lane_bits);
-    K::Operands::template each<Role::sum>([&]<class X>(X) {
-      lanes::Scalar<typename X::Type> total[] = {
-          add_pairs<kDepth * kWidth>([&](int k) { return term<X>(work, k / kWidth, k % kWidth); })};
-      add_threads(total, 1, across);
+    K::Operands::template each<Role::total>([&]<class X>(X) {
+      lanes::Scalar<typename X::Type> total[] = {in_pairs<typename X::Combiner, kDepth * kWidth>(
+          [&](int k) { return term<X>(work, k / kWidth, k % kWidth); })};
+      across_threads<typename X::Combiner>(total, 1, across);
       if ((threadIdx.x & (across - 1)) != 0 || work.places[0].is_empty()) return;
       char* first = space.template address<X>(space.place(spot.down, 0), 0);
       const i64 skip = spot.block_across * arguments.arrays[X::kSlot].chunk_stride;
@@ -86,42 +65,43 @@ LASTBIT_FN void inner_sum(const typename K::Arguments& arguments) {
   });
 }
 
-// Adds 2^n values in pairs as they come, like a binary counter: a level holds a finished subtree.
+// Combines 2^n values in pairs as they come, like a binary counter: a level holds a finished
+// subtree.
 template <class T, int kWidth>
 struct Counter {
-  template <class Value>
+  template <class Combiner, class Value>
   LASTBIT_FN void push(u32 step, Value value) {
 #pragma unroll
     for (int k = 0; k < kWidth; ++k) total[k] = value(k);
-    carry<0>(step);
+    carry<Combiner, 0>(step);
   }
 
-  template <int kLevel>
+  template <class Combiner, int kLevel>
   LASTBIT_FN void carry(u32 step) {
-    if constexpr (kLevel < kSumLevels) {
+    if constexpr (kLevel < kCounterLevels) {
       const bool is_full = (step >> kLevel & 1) != 0;
 #pragma unroll
       for (int k = 0; k < kWidth; ++k) {
-        if (is_full) total[k] = levels[kLevel][k] + total[k];
+        if (is_full) total[k] = Combiner::apply(levels[kLevel][k], total[k]);
         levels[kLevel][k] = total[k];
       }
-      if (is_full) carry<kLevel + 1>(step);
+      if (is_full) carry<Combiner, kLevel + 1>(step);
     }
   }
 
   lanes::Scalar<T> total[kWidth];
-  lanes::Scalar<T> levels[kSumLevels][kWidth];
+  lanes::Scalar<T> levels[kCounterLevels][kWidth];
 };
 
 template <class K>
 struct Counters {
   template <class X>
-  struct Of : Counter<typename X::Type, X::kRole == Role::sum ? K::kForm.width : 1> {};
+  struct Of : Counter<typename X::Type, X::kRole == Role::total ? K::kForm.width : 1> {};
 };
 
 // A thread takes one pack from each of `steps` times `depth` neighbouring rows.
 template <class K>
-LASTBIT_FN void outer_sum(const typename K::Arguments& arguments) {
+LASTBIT_FN void outer_reduce(const typename K::Arguments& arguments) {
   constexpr int kWidth = K::kForm.width;
   constexpr int kDepth = K::kForm.depth;
   const Space<K> space{arguments};
@@ -134,17 +114,18 @@ LASTBIT_FN void outer_sum(const typename K::Arguments& arguments) {
     for (u32 step = 0; step < steps; ++step) {
       work.run(
           [&](int k) { return space.place((spot.down * steps + step) * kDepth + k, spot.across); });
-      K::Operands::template each<Role::sum>([&]<class X>(X) {
+      K::Operands::template each<Role::total>([&]<class X>(X) {
         typename Counters<K>::template Of<X>& counter = counters;
-        counter.push(step, [&](int k) {
-          return add_pairs<kDepth>([&](int pack) { return term<X>(work, pack, k); });
+        counter.template push<typename X::Combiner>(step, [&](int k) {
+          return in_pairs<typename X::Combiner, kDepth>(
+              [&](int pack) { return term<X>(work, pack, k); });
         });
       });
     }
     const u32 across = 1U << u32(arguments.grid.lane_bits);
-    K::Operands::template each<Role::sum>([&]<class X>(X x) {
+    K::Operands::template each<Role::total>([&]<class X>(X x) {
       typename Counters<K>::template Of<X>& counter = counters;
-      add_threads(counter.total, across, kBlock);
+      across_threads<typename X::Combiner>(counter.total, across, kBlock);
       if (threadIdx.x >= across) return;
       Pack<typename X::Word, kWidth> totals;
 #pragma unroll
