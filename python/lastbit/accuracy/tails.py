@@ -12,7 +12,10 @@ from itertools import count
 
 import gmpy2
 import numpy as np
+from flint import arb
 from gmpy2 import mpfr
+
+from .arb import from_arb
 
 LARGE = 200  # shapes from which the density is integrated
 NODES = 48
@@ -44,12 +47,12 @@ def gamma_tails(a: mpfr, x: mpfr) -> Tails:
     """For positive, finite arguments."""
     tolerance = _tolerance()
     with spare_bits(a, max(x, mpfr(1))):
-        density = a * gmpy2.log(x) - x - gmpy2.lngamma(a)
+        density = a * gmpy2.log(x) - x - log_gamma(a)
         if a > LARGE:
             ratio = _integral(lambda v: a * v - x * gmpy2.expm1(v), a - x, x)
             return _both(density, density + gmpy2.log(ratio), x > a)
         if a < 1 and x < 6:
-            leading = a * gmpy2.log(x) - gmpy2.lngamma(1 + a)
+            leading = a * gmpy2.log(x) - log_gamma(1 + a)
             return _both(density, leading + _small_shape(a, mpfr(0), x, tolerance), False)
         if x < a + 6:
             ratio = _sum(1 / a, lambda n: x / (a + n), tolerance)
@@ -90,8 +93,16 @@ def beta_tails(a: mpfr, b: mpfr, below: mpfr, above: mpfr) -> Tails:
     return Tails(tails.upper, tails.lower, density) if is_mirrored else tails
 
 
+def log_gamma(x: mpfr) -> mpfr:
+    """log |gamma(x)|. Arb takes a tenth of MPFR's time."""
+    if x <= 0:
+        return gmpy2.lgamma(x)[0]
+    with gmpy2.context(precision=gmpy2.get_context().precision + 40):  # which from_arb may lose
+        return from_arb(arb.lgamma, x)
+
+
 def log_beta(a: mpfr, b: mpfr) -> mpfr:
-    return gmpy2.lgamma(a)[0] + gmpy2.lgamma(b)[0] - gmpy2.lgamma(a + b)[0]
+    return log_gamma(a) + log_gamma(b) - log_gamma(a + b)
 
 
 def quantile(

@@ -7,7 +7,7 @@ from gmpy2 import mpfr
 from .. import variates
 from ..samples import Array
 from ..spec import Spec
-from ..tails import log_beta, spare_bits
+from ..tails import log_beta, log_gamma, spare_bits
 
 INF = gmpy2.inf()
 
@@ -36,7 +36,7 @@ def log_poch(x: mpfr, n: mpfr) -> mpfr:
     if INF in (x, n):
         return n * INF
     with spare_bits(x, n, x / n):
-        return gmpy2.lgamma(x + n)[0] - gmpy2.lgamma(x)[0]
+        return log_gamma(x + n) - log_gamma(x)
 
 
 def draw_betaln(rng: np.random.Generator, count: int) -> list[Array]:
