@@ -87,7 +87,7 @@ def _torch_gamma(name: str, m: Any, a: Any, x: Any, out: Any = None) -> Any:
 
 def _with_counts(name: str, m: Any, k: Any, n: Any, p: Any, out: Any = None) -> Any:
     """SciPy warns at each element whose counts are floats, which takes most of its time."""
-    k, n = (int(x) if isinstance(x, float) else x.astype(int) for x in (k, n))
+    k, n = (np.int64(x) if isinstance(x, float) else x.astype(int) for x in (k, n))
     return getattr(m.special, name)(k, n, p, out=out)
 
 
