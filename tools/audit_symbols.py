@@ -22,7 +22,9 @@ def main() -> None:
             )
             for _, kind, name in (line.split(maxsplit=2) for line in listing.splitlines()):
                 functions += kind in "TtW"
-                is_shared = kind in "TW" and f"{target}::" not in name and namespace not in name
+                # nm leaves some deeply nested templates mangled.
+                own = f"{len(target)}{target}" if name.startswith("_Z") else f"{target}::"
+                is_shared = kind in "TW" and own not in name and namespace not in name
                 if is_shared or name.startswith("_GLOBAL__sub_I"):
                     strays.append(f"{target}: {path.name}: {name}")
     if strays or not functions:
