@@ -2,6 +2,7 @@
 
 import itertools
 
+import gmpy2
 import lastbit as lb
 import numpy as np
 import pytest
@@ -92,6 +93,45 @@ def test_every_mix_of_edges_is_scipys(name):
     elif name in ("betaincinv", "betainccinv"):
         differs &= ~(np.isinf(arguments).any(axis=0) & np.isnan(ours))
     assert not differs.any(), np.c_[arguments.T, ours, theirs][differs]
+
+
+def difference(truth, place):
+    def slope(*at):
+        step = at[place] * gmpy2.exp2(-64)
+        above, below = (truth(*at[:place], at[place] + h, *at[place + 1 :]) for h in (step, -step))
+        return (above - below) / (2 * step)
+
+    return slope
+
+
+@pytest.mark.parametrize(
+    "name", ["log_gammainc", "gammaincc", "gammaincinv", "log_betainc", "betaincc", "betainccinv"]
+)
+def test_derivatives_in_every_region(name, rng):
+    """The other tests of derivatives take usual shapes, which reach only some of the methods."""
+    spec, function = SPECS[name], getattr(lb, name)
+    arguments = np.array(drawn(name, rng, np.float32, 100), float)
+    y = function(*arguments)
+    # Differences would be lost beside a value that is nearly 1.
+    usable = (abs(y) > 1e-30) & (y != 1) & (arguments[:-1] > 1e-3).all(axis=0)
+    usable &= (arguments[-1] > 0) & (arguments[-1] != 1) & np.isfinite(y)
+    arguments = arguments[:, usable]
+    assert usable.sum() > 30
+    orders = [1] if name.endswith("inv") else [1, 2]
+    for places in (
+        p for n in orders for p in itertools.combinations_with_replacement(range(len(arguments)), n)
+    ):
+        ours, truth = function, spec.truth
+        for place in places:
+            ours, truth = lb.derivative(ours, place), difference(truth, place)
+        with gmpy2.context(precision=300):
+            true = [float(truth(*map(gmpy2.mpfr, at))) for at in arguments.T]
+        tolerance = 1e-13 if len(places) == 1 else 1e-9
+        limit = tolerance * np.abs(true)
+        if name.startswith("log") and len(places) == 2:  # as docs/distributions.md says
+            first, second = (lb.derivative(function, k)(*arguments) for k in places)
+            limit = np.maximum(limit, 2.0**-48 * abs(first * second))
+        assert (abs(ours(*arguments) - true) <= limit).all(), places
 
 
 @wide
