@@ -51,7 +51,7 @@ def gamma_tails(a: mpfr, x: mpfr) -> Tails:
         if a > LARGE:
             ratio = _integral(lambda v: a * v - x * gmpy2.expm1(v), a - x, x)
             return _both(density, density + gmpy2.log(ratio), x > a)
-        if a < 1 and x < 6:
+        if a < 1 and x < 7:
             leading = a * gmpy2.log(x) - log_gamma(1 + a)
             return _both(density, leading + _small_shape(a, mpfr(0), x, tolerance), False)
         if x < a + 6:
