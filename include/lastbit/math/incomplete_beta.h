@@ -33,33 +33,45 @@ LASTBIT_FN X beta_distribution(int family, const X& first, const X& second, cons
 }
 
 // I(a, b, x), the integral of t^(a - 1) (1 - t)^(b - 1) / B(a, b) from 0 to x.
+// Worst error: float32 0.501 ULP at 0x1.ep+2, 0x1.5ec0cap-2, 0x1.2cda8ep-7 (sampled);
+// float64 4.069 ULP at 0x1.1d58c0e4f4f52p+4, 0x1.290e17623f073p-1, 0x1.e821468bbdc6cp-1 (sampled).
 template <class X>
 LASTBIT_FN X betainc(const X& a, const X& b, const X& x) {
   return beta_distribution<TailForm::lower>(kPlainBeta, a, b, x);
 }
 
 // 1 - I(a, b, x).
+// Worst error: float32 0.501 ULP at 0x1.ebcecap-3, 0x1.992354p+5, 0x1.082cc6p-6 (sampled);
+// float64 4.267 ULP at 0x1.2e287d489bceep-1, 0x1.7978d78c6e5fcp+4, 0x1.41a9a8a3d0ac6p-5 (sampled).
 template <class X>
 LASTBIT_FN X betaincc(const X& a, const X& b, const X& x) {
   return beta_distribution<TailForm::upper>(kPlainBeta, a, b, x);
 }
 
+// Worst error: float32 0.501 ULP at 0x1.b07cc6p+3, 0x1.8b5a04p-2, 0x1.dc104ap-1 (sampled);
+// float64 4.452 ULP at 0x1.aaa007c831c3p+27, 0x1.7ffe7d601441ep+4, 0x1.fffffc67b42bbp-1 (sampled).
 template <class X>
 LASTBIT_FN X log_betainc(const X& a, const X& b, const X& x) {
   return beta_distribution<TailForm::log_lower>(kPlainBeta, a, b, x);
 }
 
+// Worst error: float32 0.501 ULP at 0x1.7fbe24p+4, 0x1.a36c5ap+0, 0x1.d9a06cp-1 (sampled);
+// float64 4.276 ULP at 0x1.d000009bbf063p+2, 0x1.7fd0fdfb3bd3ep+4, 0x1.dac56e62cfb0cp-3 (sampled).
 template <class X>
 LASTBIT_FN X log_betaincc(const X& a, const X& b, const X& x) {
   return beta_distribution<TailForm::log_upper>(kPlainBeta, a, b, x);
 }
 
+// Worst error: float32 0.501 ULP at 0x1.7510fep+3, 0x1.c09fap+5, 0x1.9f0b08p-1 (sampled);
+// float64 4.316 ULP at 0x1.5p+4, 0x1.04af17f8p+31, 0x1.556dc1b28b638p-27 (sampled).
 template <class X>
 LASTBIT_FN X bdtr(const X& k, const X& n, const X& p) {
   return beta_distribution<TailForm::upper>(kBinomial, k, n, p);
 }
 
 // As in SciPy, a negative k is inside its domain.
+// Worst error: float32 0.501 ULP at 0x1.34e5eap-3, 0x1.b0e328p+2, 0x1.23b6bep-41 (sampled);
+// float64 4.231 ULP at 0x1.800441c7bcp+38, 0x1.800441c814p+38, 0x1.ffffffff89984p-1 (sampled).
 template <class X>
 LASTBIT_FN X bdtrc(const X& k, const X& n, const X& p) {
   using F = Lanes<X>;
@@ -71,21 +83,29 @@ LASTBIT_FN X bdtrc(const X& k, const X& n, const X& p) {
   return each_element(below_zero, k, n, p, beta_distribution<TailForm::lower>(kBinomial, k, n, p));
 }
 
+// Worst error: float32 0.501 ULP at 0x1p+3, 0x1p+0, 0x1.737d48p-45 (sampled);
+// float64 4.231 ULP at 0x1.5p+4, 0x1.800441c7cp+38, 0x1.ffffffff89984p-1 (sampled).
 template <class X>
 LASTBIT_FN X nbdtr(const X& k, const X& n, const X& p) {
   return beta_distribution<TailForm::lower>(kNegativeBinomial, k, n, p);
 }
 
+// Worst error: float32 0.501 ULP at 0x1p+0, 0x1.2p+3, 0x1.fffffcp-1 (sampled);
+// float64 3.986 ULP at 0x1.71ab11p+26, 0x1.4p+4, 0x1.b4533c262eda9p-23 (sampled).
 template <class X>
 LASTBIT_FN X nbdtrc(const X& k, const X& n, const X& p) {
   return beta_distribution<TailForm::upper>(kNegativeBinomial, k, n, p);
 }
 
+// Worst error: float32 0.501 ULP at 0x1.4be8a4p+39, 0x1.1e14cep+1, 0x1.b08744p-1 (sampled);
+// float64 5.276 ULP at 0x1.4258a23bee828p+12, 0x1.0bea87443d19cp+0, 0x1.4338784ca264ap-1 (sampled).
 template <class X>
 LASTBIT_FN X fdtr(const X& dfn, const X& dfd, const X& x) {
   return beta_distribution<TailForm::lower>(kFisher, dfn, dfd, x);
 }
 
+// Worst error: float32 0.500 ULP at 0x1.354ec4p-1, 0x1.b4e98ap+10, 0x1.78c8eap+1 (sampled);
+// float64 5.649 ULP at 0x1.0000056335a31p+0, 0x1.74f92cd707c84p+6, 0x1.ed464dc48fb8p+0 (sampled).
 template <class X>
 LASTBIT_FN X fdtrc(const X& dfn, const X& dfd, const X& x) {
   return beta_distribution<TailForm::upper>(kFisher, dfn, dfd, x);
@@ -97,6 +117,8 @@ LASTBIT_FN X ones_like(const X& batch) {
 }
 
 // Half the upper tail of F = t^2 with 1 and df degrees of freedom, or 1 less that.
+// Worst error: float32 0.501 ULP at 0x1.1a6a32p-3, 0x1.e8d042p-2 (sampled);
+// float64 5.922 ULP at 0x1.0000cb18774e4p+4, -0x1.5fcb9f74b3dcp+0 (sampled).
 template <class X>
 LASTBIT_FN X stdtr(const X& df, const X& t) {
   using F = Primal<WorkingType<X>>;
@@ -145,6 +167,8 @@ LASTBIT_FN X beta_quantile_in_double(bool upper, bool single, const X& a, const 
 }
 
 // The x with I(a, b, x) = p.
+// Worst error: float32 0.500 ULP at 0x1.08p+4, 0x1.80103ap+3, 0x1.a8365cp-1 (sampled);
+// float64 1.089 ULP at 0x1.faf15e8e3f244p+3, 0x1.fa59e6f474d23p+3, 0x1.d532104ed2ca4p-2 (sampled).
 template <class X>
 LASTBIT_FN X betaincinv(const X& a, const X& b, const X& p) {
   return converted<Element<X>>(beta_quantile_in_double(false, kSingle<X>, converted<double>(a),
@@ -152,6 +176,8 @@ LASTBIT_FN X betaincinv(const X& a, const X& b, const X& p) {
 }
 
 // The x with 1 - I(a, b, x) = p.
+// Worst error: float32 0.501 ULP at 0x1.b09b32p-2, 0x1.a90316p+5, 0x1.c25964p-2 (sampled);
+// float64 2.064 ULP at 0x1.236922142d0d4p-1, 0x1.6a5684331c8e4p+2, 0x1.bc29432f6c3ep-3 (sampled).
 template <class X>
 LASTBIT_FN X betainccinv(const X& a, const X& b, const X& p) {
   return converted<Element<X>>(beta_quantile_in_double(true, kSingle<X>, converted<double>(a),
@@ -170,6 +196,8 @@ LASTBIT_FN X fisher_quantile_in_double(bool single, const X& dfn, const X& dfd, 
 }
 
 // The x with fdtr(dfn, dfd, x) = p.
+// Worst error: float32 0.501 ULP at 0x1.af6cd2p+0, 0x1.c616p+0, 0x1.021deap-1 (sampled);
+// float64 2.860 ULP at 0x1.9878ca7524ep+28, 0x1.555d618ca818ap+0, 0x1.cc84ca6f1653cp-3 (sampled).
 template <class X>
 LASTBIT_FN X fdtri(const X& dfn, const X& dfd, const X& p) {
   return converted<Element<X>>(fisher_quantile_in_double(
@@ -191,6 +219,8 @@ LASTBIT_FN X student_quantile_in_double(bool single, const X& df, const X& ps) {
 }
 
 // The t with stdtr(df, t) = p.
+// Worst error: float32 0.501 ULP at 0x1.f02ed4p-3, 0x1.5abfe4p-2 (sampled);
+// float64 2.154 ULP at 0x1.298d54bc179ccp+4, 0x1.6c7f96b1bf3c8p-4 (sampled).
 template <class X>
 LASTBIT_FN X stdtrit(const X& df, const X& p) {
   return converted<Element<X>>(

@@ -53,42 +53,58 @@ LASTBIT_FN X gamma_distribution(int family, const X& a, const X& x) {
 }
 
 // P(a, x), the integral of t^(a - 1) e^-t / gamma(a) from 0 to x.
+// Worst error: float32 0.501 ULP at 0x1.1cc9a8p+4, 0x1.bbbd1ep+2 (sampled);
+// float64 1.939 ULP at 0x1.5a6da8adc12bcp+3, 0x1.4cb91bcad0253p+3 (sampled).
 template <class X>
 LASTBIT_FN X gammainc(const X& a, const X& x) {
   return gamma_distribution<TailForm::lower>(kPlainGamma, a, x);
 }
 
 // Q(a, x) = 1 - P(a, x).
+// Worst error: float32 0.501 ULP at 0x1.e3eb2ap+17, 0x1.e386eep+17 (sampled);
+// float64 2.767 ULP at 0x1.800000002b275p+3, 0x1.8f5d91ef254d9p+4 (sampled).
 template <class X>
 LASTBIT_FN X gammaincc(const X& a, const X& x) {
   return gamma_distribution<TailForm::upper>(kPlainGamma, a, x);
 }
 
+// Worst error: float32 0.501 ULP at 0x1.bfd0acp-1, 0x1.7e275ep-2 (sampled);
+// float64 3.043 ULP at 0x1p+0, 0x1.e5fbe29c9ea42p-1 (sampled).
 template <class X>
 LASTBIT_FN X log_gammainc(const X& a, const X& x) {
   return gamma_distribution<TailForm::log_lower>(kPlainGamma, a, x);
 }
 
+// Worst error: float32 0.501 ULP at 0x1.ac2df2p+3, 0x1.551c5cp+2 (sampled);
+// float64 3.000 ULP at 0x1p+0, 0x1.f78f832dcb9a4p-1 (sampled).
 template <class X>
 LASTBIT_FN X log_gammaincc(const X& a, const X& x) {
   return gamma_distribution<TailForm::log_upper>(kPlainGamma, a, x);
 }
 
+// Worst error: float32 0.500 ULP at 0x1p+1, 0x1p-149 (sampled);
+// float64 1.939 ULP at 0x1.5a6da8adc12bcp+4, 0x1.4cb91bcad0253p+4 (sampled).
 template <class X>
 LASTBIT_FN X chdtr(const X& v, const X& x) {
   return gamma_distribution<TailForm::lower>(kChiSquared, v, x);
 }
 
+// Worst error: float32 0.501 ULP at 0x1.e3eb2ap+18, 0x1.e386eep+18 (sampled);
+// float64 2.489 ULP at 0x1.fp+4, 0x1.d85a4ffb1064dp+5 (sampled).
 template <class X>
 LASTBIT_FN X chdtrc(const X& v, const X& x) {
   return gamma_distribution<TailForm::upper>(kChiSquared, v, x);
 }
 
+// Worst error: float32 0.500 ULP at 0x1.f8000ap+3, 0x1.7f0b1p+4 (sampled);
+// float64 3.161 ULP at 0x1.95fc51e41d68p+3, 0x1.a0a78fdde87f4p+4 (sampled).
 template <class X>
 LASTBIT_FN X pdtr(const X& k, const X& m) {
   return gamma_distribution<TailForm::upper>(kPoisson, k, m);
 }
 
+// Worst error: float32 0.501 ULP at 0x1.8eafd6p+3, 0x1.bfdfd2p+2 (sampled);
+// float64 1.758 ULP at 0x1.d77dcaf652724p+2, 0x1.e0873915ad8a5p+2 (sampled).
 template <class X>
 LASTBIT_FN X pdtrc(const X& k, const X& m) {
   return gamma_distribution<TailForm::lower>(kPoisson, k, m);
@@ -169,18 +185,24 @@ LASTBIT_FN X gamma_quantile(int family, bool upper, const X& a, const X& p) {
 }
 
 // The x with P(a, x) = p.
+// Worst error: float32 0.501 ULP at 0x1.de228cp-1, 0x1.24a4fep-1 (sampled);
+// float64 0.993 ULP at 0x1.30c6edf7c19ep+29, 0x1.2e41228e421p-4 (sampled).
 template <class X>
 LASTBIT_FN X gammaincinv(const X& a, const X& p) {
   return gamma_quantile(kPlainGamma, false, a, p);
 }
 
 // The x with Q(a, x) = p.
+// Worst error: float32 0.501 ULP at 0x1.b38d5ep-1, 0x1.24d0acp-2 (sampled);
+// float64 2.803 ULP at 0x1p+0, 0x1.798c036044eep-2 (sampled).
 template <class X>
 LASTBIT_FN X gammainccinv(const X& a, const X& p) {
   return gamma_quantile(kPlainGamma, true, a, p);
 }
 
 // The x with chdtrc(v, x) = p.
+// Worst error: float32 0.501 ULP at 0x1.555068p+0, 0x1.6cee5ap-2 (sampled);
+// float64 3.105 ULP at 0x1.0bd34dccb099bp+1, 0x1.b2ca1c71c6ae9p-2 (sampled).
 template <class X>
 LASTBIT_FN X chdtri(const X& v, const X& p) {
   return gamma_quantile(kChiSquared, true, v, p);

@@ -76,6 +76,8 @@ LASTBIT_FN X betaln_in(const X& as, const X& bs) {
 }
 
 // log |gamma(a) gamma(b) / gamma(a + b)|.
+// Worst error: float32 0.500 ULP at -0x1.bbe18ap-8, 0x1.ap+3 (sampled);
+// float64 1.001 ULP at 0x1.91ee5142c79ep-4, -0x1.f742fe4b3c6fdp+4 (sampled).
 template <class X>
 LASTBIT_FN X betaln(const X& a, const X& b) {
   return converted<Element<X>>(
@@ -102,6 +104,8 @@ LASTBIT_FN F with_log_poch_edges(F inside, F x, F n, F at_zero, F at_pole, F at_
 }
 
 // lgamma(x + n) - lgamma(x).
+// Worst error: float32 0.500 ULP at 0x1.fffffcp-127, 0x1p-149 (sampled);
+// float64 0.504 ULP at 0x1.80f0ee905eefp-25, 0x1.672b5c593548dp+3 (sampled).
 template <class X>
 LASTBIT_FN X log_poch(const X& xs, const X& ns) {
   using W = WorkingType<X>;
