@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from lastbit import _adapters, _core
+from lastbit import _adapters, _core, _spelled_reductions
 from lastbit import _functions as lb
 
 Function = Callable[..., Any]
@@ -64,16 +64,32 @@ def store(name: str, target: Any, value: Any) -> Any:
 
 def _call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     options = {_KEYWORDS.get(key, key): value for key, value in kwargs.items()}
+    if len(options) < len(kwargs):
+        _refuse(f"{name} with an argument under two names")
     out = options.pop("out", None)
     if name in _NAMED_OTHERWISE:
         args = [*args, *(options.pop(key) for key in ("x", "y") if key in options)]
-    result = find(name)(*args, **options)
-    return result if out is None else store(name, out, result)
+    return _into(name, out, find(name)(*args, **options))
+
+
+def _into(name: str, out: Any, result: Any) -> Any:
+    """The libraries reduce in the dtype of `out`, and do not broadcast to it."""
+    if out is None:
+        return result
+    is_checked = name in _spelled_reductions.NAMES and name != "sum"
+    if is_checked and (isinstance(result, tuple) or _type_of(out) != _type_of(result)):
+        _refuse(f"{name} with an out= that is unlike its result")
+    return store(name, out, result)
+
+
+def _type_of(x: Any) -> tuple[str, tuple[int, ...]]:
+    return _core.dtype_of(x), _core.shape_of(x)
 
 
 def method(name: str, x: Any, /, *args: Any, **kwargs: Any) -> Any:
     if name == "equal":
         _refuse(".equal, which compares whole tensors")
+    _spelled_reductions.check_method(name, x, kwargs)
     if name == "where":
         return _call(name, (*args[:1], x, *args[1:]), kwargs)
     if name == "copy_":
@@ -94,10 +110,10 @@ def ufunc(function: Any, how: str, /, *args: Any, **kwargs: Any) -> Any:
     homes = map(sys.modules.get, _UFUNC_HOMES)
     if not any(getattr(home, name, None) is function for home in homes):
         _refuse(name)
-    if name == "add" and how == "reduce":
-        return _call("sum", args, {"axis": 0} | _single_out(kwargs))
     if how != "__call__":
-        _refuse(f"{name}.{how}")
+        options = {key: value for key, value in kwargs.items() if key != "out"}
+        result = _spelled_reductions.ufunc_method(name, how, *args, **options)
+        return _into(_spelled_reductions.UFUNCS[how][name], _single_out(kwargs).get("out"), result)
     if name == "reciprocal" and not _is_float(args[0]):
         _refuse("reciprocal of integers")
     if _core.can_break() and all(map(_is_short_integer, args)) and not _has_integer_loops(function):
@@ -127,7 +143,10 @@ def numpy_function(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     name = function.__name__
     if name in ("shape", "ndim", "size") and len(args) == 1 and not kwargs:
         return getattr(args[0], name)
-    if name not in ("where", "clip", "sum", "round", "around", "fix", "copy", "astype"):
+    is_elementwise = name in ("where", "clip", "round", "around", "fix", "copy", "astype")
+    if not is_elementwise and not _spelled_reductions.is_numpys(
+        name, *args[:1] or [kwargs.get("a")]
+    ):
         _refuse(f"{function.__module__}.{name}")
     return _call(name, args, kwargs)
 
@@ -177,10 +196,6 @@ def _is_float(x: Any) -> bool:
     if not _is_array(x):
         return not isinstance(x, int | np.integer | np.bool)
     return "float" in _core.dtype_of(x)
-
-
-def _is_torch(x: Any) -> bool:
-    return _core.adapter_for(x).library == "PyTorch"
 
 
 def _scaled(y: Any, alpha: Any) -> Any:
@@ -250,27 +265,8 @@ def _round(x: Any, decimals: int = 0) -> Any:
     return lb.round(x) if decimals == 0 else _refuse("round with decimals=")
 
 
-def _extreme(name: str, pairwise: Function, x: Any, y: Any = None, **options: Any) -> Any:
-    """torch.max and torch.min of two tensors. With a dimension or nothing, they reduce."""
-    if y is None or options or not (_is_torch(x) and _is_array(y)):
-        _refuse(f"{name} over an axis")
-    return pairwise(x, y)
-
-
-_OWN["max"] = functools.partial(_extreme, "max", lb.maximum)
-_OWN["min"] = functools.partial(_extreme, "min", lb.minimum)
-
-
-@_own("sum")
-def _sum(x: Any, axis: Any = None, *rest: Any, keepdims: bool = False, dtype: Any = None) -> Any:
-    if len(rest) > 1:
-        raise TypeError("sum: pass the arguments after the third by keyword")
-    if rest:
-        keepdims, dtype = (rest[0], dtype) if _is_torch(x) else (keepdims, rest[0])
-    axes = axis if axis is None or isinstance(axis, tuple | list) else (axis,)
-    return _core.reduce(
-        "sum", x, (axes or None) if _is_torch(x) else axes, bool(keepdims), dtype, 0
-    )
+for _name in _spelled_reductions.NAMES:
+    _OWN[_name] = functools.partial(_spelled_reductions.call, _name)
 
 
 def _activation(name: str, x: Any, inplace: bool = False) -> Any:

@@ -35,6 +35,13 @@ bool is_plain_dataclass(nb::handle object) {
          nb::hasattr(object.type(), kFields) && adapter_of(object) == nullptr;
 }
 
+// Also a struct sequence that is no more than its items, such as the pair that torch.max gives.
+bool is_named_tuple(nb::handle tuple) {
+  if (nb::hasattr(tuple, "_make")) return true;
+  return Py_TYPE(tuple.ptr())->tp_new != nullptr &&
+         nb::getattr(tuple.type(), "n_fields", nb::none()).equal(nb::int_(nb::len(tuple)));
+}
+
 void add_attributes(nb::handle object, Contents& contents) {
   if (const nb::object attributes = nb::steal(PyObject_GenericGetDict(object.ptr(), nullptr))) {
     for (const auto [name, value] : nb::borrow<nb::dict>(attributes)) {
@@ -91,8 +98,7 @@ Container container_of(nb::handle object) {
   if (PyTuple_CheckExact(node)) return Container::tuple;
   if (PyList_CheckExact(node)) return Container::list;
   if (PyDict_Check(node)) return is_standard_dict(object) ? Container::dict : Container::none;
-  if (PyTuple_Check(node))
-    return nb::hasattr(object, "_make") ? Container::named_tuple : Container::none;
+  if (PyTuple_Check(node)) return is_named_tuple(object) ? Container::named_tuple : Container::none;
   return is_plain_dataclass(object) ? Container::dataclass : Container::none;
 }
 
@@ -137,7 +143,8 @@ bool Contents::replace(const Replace& replacement) {
 
 nb::object Contents::like(nb::handle model) const {
   if (kind == Container::list) return to_list(values);
-  if (kind == Container::named_tuple) return invoke(model.attr("_make"), to_list(values));
+  if (kind == Container::named_tuple)
+    return invoke(nb::getattr(model, "_make", model.type()), to_list(values));
   if (kind == Container::tuple) return checked(PyList_AsTuple(to_list(values).ptr()));
   const nb::object fresh =
       kind == Container::dataclass

@@ -39,6 +39,7 @@ class Writer:
 
     def __init__(self, seed, writes, branches):
         self.random = random.Random(seed)
+        self.reductions = random.Random(seed)
         self.writes, self.branches = writes, branches
         self.names = self.random.sample(ARGUMENTS + ENTRIES, 5)
         self.names += self.random.sample(CAPTURED, self.random.choice([0, 0, 1, 3]))
@@ -64,11 +65,22 @@ class Writer:
             f"xp.where({y} > {number}, {x}, -{y})",
             f"lb.add({x}, {y})",
             f"lb.neg({x})",
-            f"({x} + {y}[1:3].sum())",
+            self.reduced(x, y, number),
             f"({x} - {y}[2])",
             f"xp.roll({x}, 1, 0)",
             f"{x}.reshape(2, -1).reshape({y}.shape)",
         )
+
+    def reduced(self, x, y, number):
+        """Extremes are of two values, so that a tie shares a gradient exactly."""
+        forms = [
+            f"({x} - xp.amax({y}[:2]) + {y}[2:].min())",
+            f"xp.clip(xp.cumsum({x}, 0) - lb.cumsum({y}), -9.5, 9.5)",
+            f"({x} + {y}.argmax() - lb.argmin({y}))",
+            f"xp.round({x} - {y}.mean(0))",
+            f"xp.where(({y} > {number}).any(), {x}, lb.max({y}[1:3], 0, True))",
+        ]
+        return self.reductions.choice(forms + [f"({x} + {y}[1:3].sum())"] * 2)
 
     def write(self):
         target, value = self.name(), self.array()

@@ -1,6 +1,7 @@
 """`lastbit.special`, and SciPy's own tests of its functions, read from the installed SciPy."""
 
 import inspect
+import itertools
 import json
 import re
 import subprocess
@@ -15,7 +16,9 @@ import scipy.special
 from lastbit import special
 
 MODULES = """basic bdtr cdflib data digamma erfinv exponential_integrals gamma gammainc logit ndtr
-    ndtri_exp pdtr spfun_stats zeta"""
+    logsumexp ndtri_exp pdtr spfun_stats zeta"""
+
+OVER_AXES = ["log_softmax", "logsumexp", "softmax"]
 
 # SciPy's tests that lastbit fails on purpose, by a pattern of their names.
 DIFFERENCES = {
@@ -32,7 +35,7 @@ def test_every_shared_function_is_offered():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", sorted(set(special.__all__) - {"multigammaln"}))
+@pytest.mark.parametrize("name", sorted(set(special.__all__) - {"multigammaln", *OVER_AXES}))
 def test_values_at_the_edges_are_scipys(name):
     theirs = getattr(scipy.special, name)
     edges = [0.0, -0.0, 1, -1, 0.25, -2.5, 3, np.inf, np.nan] + [-np.inf] * (name != "gammaln")
@@ -42,6 +45,43 @@ def test_values_at_the_edges_are_scipys(name):
     np.testing.assert_allclose(
         getattr(special, name)(*leading, last), theirs(*leading, last), 1e-12, 1e-15
     )
+
+
+@pytest.mark.parametrize("name", OVER_AXES)
+def test_reductions_have_scipys_signatures_and_defaults(name, rng):
+    ours, theirs = getattr(special, name), getattr(scipy.special, name)
+    defaults = [
+        [(p.name, p.default) for p in inspect.signature(f).parameters.values()]
+        for f in (ours, theirs)
+    ]
+    assert defaults[0] == defaults[1]
+    x = rng.standard_normal((3, 4, 5))
+    for args in (), (1,), ((0, -1),):
+        for f in ours, lb.fuse(ours, strict=True):
+            np.testing.assert_allclose(f(x, *args), theirs(x, *args), 1e-13, strict=True)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("return_sign", [False, True])
+def test_logsumexp_with_weights(return_sign, rng):
+    values, weights = [-np.inf, -700, -30, 0, 1000, np.inf, np.nan], [-2, -1, 0, 1]
+    pairs = np.array(list(itertools.product(values, values, weights, weights)))
+    # SciPy has NaN where a term overflows, though it has no weight or it cancels.
+    vanish = (pairs[:, 2:] == 0).any(1) | (pairs[:, 2:].sum(1) == 0)
+    pairs = pairs[(pairs[:, :2] < 1000).all(1) | ~vanish]
+    cases = [(pairs[:, :2], 1, pairs[:, 2:])]
+    cases += [(np.ones((0, 2)), 0, np.ones(2))] * (not return_sign)  # SciPy's sign of nothing is -1
+    cases += [(rng.random(4, "float32"), None, rng.random((3, 1), "float32"), True), (pairs, 1)]
+    for args in cases:
+        ours, theirs = (
+            m.logsumexp(*args, return_sign=return_sign) for m in (special, scipy.special)
+        )
+        np.testing.assert_allclose(ours, theirs, 4 * np.finfo(args[0].dtype).eps, strict=True)
+    assert special.logsumexp(np.array([np.inf, np.nan, 2]), b=np.array([0, 0, 1])) == 2
+
+    a, b = np.array([1.0, 0, 1, 3]), np.array([1.0, 2, 3, 0])
+    slopes = lb.grad(lambda a, b: special.logsumexp(a, b=b), (0, 1))(a, b)
+    np.testing.assert_allclose(slopes, np.array([b, b**0]) * np.exp(a) / (b @ np.exp(a)))
 
 
 def test_riemanns_zeta_is_refused():
@@ -69,6 +109,12 @@ class Substitute:
     def __getattr__(self, name):
         return getattr(self.theirs, name)
 
+    def __hash__(self):
+        return hash(self.theirs)  # for SciPy's tables of functions
+
+    def __eq__(self, other):
+        return other is self or other is self.theirs
+
     def __repr__(self):
         return self.name
 
@@ -78,7 +124,7 @@ class Substitute:
         except TypeError:
             return self.theirs(*args, **options)
         self.calls[self.name] += 1
-        return np.asarray(y)[()]
+        return y if isinstance(y, tuple) else np.asarray(y)[()]
 
 
 class Selection:

@@ -115,13 +115,13 @@ def test_polygamma_1_is_trigamma():
 
 REFUSED_IN_NUMPY = {
     "where": lambda x: x if x > 0 else -x,
-    "mean": np.mean,
+    "median": np.median,
     "cumsum": lambda x: x.cumsum(),
     "asarray": np.asarray,
     "matmul": lambda x: x @ x,
     "floor_divide": lambda x: x // 2,
-    "maximum.reduce": np.maximum.reduce,
-    "max": lambda x: x.max(0),
+    "maximum.accumulate": np.maximum.accumulate,
+    "max": lambda x: x.max(0, initial=0.5),
     "dtype=": lambda x: np.add(x, 1, dtype="float32"),
     "where=": lambda x: np.exp(x, out=np.zeros_like(Z), where=Z > 0.5),
     "initial": lambda x: np.sum(x, initial=1),
@@ -134,11 +134,11 @@ REFUSED_IN_NUMPY = {
 }
 
 REFUSED_IN_PYTORCH = {
-    "softmax": lambda x: F.softmax(x, 0),
+    "softmax": lambda x: F.softmax(x.long(), 0),
     "cat": lambda x: torch.cat([x, x]),
     "equal": lambda x: torch.equal(x, x),
     r"\.equal": lambda x: x.equal(x),
-    "max": lambda x: torch.max(x, 0),
+    "median": lambda x: torch.median(x, 0),
     "rounding_mode": lambda x: torch.div(x, 2, rounding_mode="floor"),
     "decimals": lambda x: x.round(decimals=1),
     "devices": lambda x: x.to("meta"),

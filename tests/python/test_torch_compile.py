@@ -230,6 +230,28 @@ def test_every_reduction_over_any_size(leaf):
     assert counter.frame_count == 1
 
 
+def test_pytorchs_reductions_are_one_operator_over_any_size(leaf):
+    @lb.fuse(strict=True)
+    def f(x, w, dim):
+        y = F.layer_norm(x, x.shape[-1:], w, w) + F.rms_norm(x, (x.size(1),), eps=1e-3)
+        best, (spread, mean) = y.max(dim, keepdim=True), torch.var_mean(y, dim, False)
+        y = F.softmax(y - best.values, dim=dim).cumsum(0) + F.log_softmax(y, 0) + y.amin()
+        return y.logsumexp(dim) * spread + mean + y.min(dim)[0], best.indices
+
+    counter = CompileCounterWithBackend("aot_eager")
+    ours = compiled(lambda x, w: f(x, w, -1), counter, dynamic=True)
+    for args in (leaf(3, 4), leaf(4)), (leaf(5, 7), leaf(7)):
+        results = ours(*args), f(*args, -1), f.__wrapped__(*args, -1)
+        found = [(y, k, torch.autograd.grad(y.sum(), args)) for y, k in results]
+        same(found[0][:2], found[1][:2])
+        assert_close(found[0], found[2], rtol=1e-3, atol=1e-4)
+    [graph] = counter.graphs
+    calls = [node for node in graph.graph.nodes if node.op.startswith("call")]
+    computed = [node for node in calls if isinstance(node.meta.get("example_value"), torch.Tensor)]
+    assert {node.args[0].target.__name__ for node in computed} == {"run"}
+    assert len(computed) == 2
+
+
 def test_a_mean_over_any_size(leaf):
     mean = lb.fuse(lambda x: lb.sum(lb.exp(x), 0) / len(x))
     counter = CompileCounterWithBackend("aot_eager")
@@ -345,12 +367,12 @@ def test_what_lastbit_lacks_is_left_to_pytorch_in_the_same_graph(leaf):
     def f(x, w):
         with torch.no_grad():
             constant = lb.erf(x)
-        return lb.exp(lb.tanh(x * w.mean()) @ w) * constant[:, 0]
+        return lb.exp(lb.tanh(x * w.norm()) @ w) * constant[:, 0]
 
     args, fused = (leaf(3, 4), leaf(4)), lb.fuse(f)
     assert_close(with_gradients(compiled(lambda *a: fused(*a)), *args), with_gradients(f, *args))
     names = operators_of(fused, *(x.detach() for x in args))
-    assert names == ["run", "mean", "run", "mv", "run"]
+    assert names == ["run", "linalg_vector_norm", "run", "mv", "run"]
 
 
 def test_results_lie_in_memory_as_dynamo_saw_them(torch_device):
@@ -362,7 +384,7 @@ def test_results_lie_in_memory_as_dynamo_saw_them(torch_device):
 
 
 EAGER_ONLY = {
-    "a method of stand-ins": lambda x: x.astype(torch.float64).ndtr(),
+    "a method of stand-ins": lambda x: x.astype(torch.float64).erf(),
     "NumPy": lambda x: np.exp(x) * 2,
     "a gradient by a number": lambda x: lb.grad(lambda a: lb.exp(a * x))(0.5),
     "a backward slice": lambda x: x[::-1] * x,
@@ -380,7 +402,7 @@ def test_what_only_stand_ins_can_do_runs_eagerly(case):
 def test_gradients_refuse_what_they_refuse_in_eager_mode(leaf):
     x = leaf(4).detach()
     for f, error, cause in [
-        (lambda: lb.grad(lambda a: a.cumprod(0))(x), TypeError, "cumprod"),
+        (lambda: lb.grad(lambda a: a.flip(0))(x), TypeError, "flip"),
         (lambda: lb.vjp(lambda a: a * lb.uniform_like(a), (x,), x), ValueError, "no seed"),
     ]:
         with pytest.raises(error, match=cause):

@@ -50,8 +50,11 @@ VALUES = [
     "{} * len({})",
     "{} + {}.shape[-1]",
     "{}.clone()",
+    "{}.cumsum(0)",
+    "{} - {}.max(1, keepdim=True).values",
+    "{} + lb.argmin({}, 0)",
 ]
-LIBRARY_VALUES = ["{}.cumsum(0)", "{}.flip(1)", "{} - {}.amax()", "{}.reshape(-1).view_as({})"]
+LIBRARY_VALUES = ["{}.cummax(0)[0]", "{}.flip(1)", "{} - {}.trace()", "{}.reshape(-1).view_as({})"]
 WRITES = [
     "{0} += {1}",
     "{0} -= {1}",

@@ -81,11 +81,12 @@ def read(node: Node) -> Call | None:
     if recording.written:
         target = [x for x in inputs if isinstance(x, Tensor)][recording.written[0]]
         return Call(entry, target=next(x for x in tensors if example(x) is target))
-    [(dtype, shape)] = recording.result_types
-    if not is_tensor(node) or dtype != _adapters.dtype_name(example(node).dtype):
+    if len(values := tensors_in(node)) != len(recording.result_types):
         return None
-    if not _operator.is_same_shape([sizes.get(n, n) for n in shape], example(node).shape):
-        return None
+    for (dtype, shape), value in zip(recording.result_types, values, strict=True):
+        is_alike = _operator.is_same_shape([sizes.get(n, n) for n in shape], value.shape)
+        if not is_alike or dtype != _adapters.dtype_name(value.dtype):
+            return None
     return Call(entry, is_view=_is_view(node, tensors))
 
 

@@ -65,6 +65,9 @@ class Run:
         for x in [*tensors, node] if call.is_view else tensors:
             self.reached[memory_of(example(x))].add(x)
 
+    def gives_tuple(self, node: Node) -> bool:
+        return node in self.terms and not is_tensor(node)
+
     def add_item(self, node: Node) -> None:
         self.calls[node] = None
         whole: Any = node.args[0]
@@ -192,7 +195,7 @@ class Division:
             raise TypeError(f"{self.name}: it uses NumPy")
         elif _calls.asks_for_size(node) and used[0] in run.terms:
             run.size_questions.append((node, used[0]))
-        elif node.target is operator.getitem and used[0].target is _nodes.gradient:
+        elif node.target is operator.getitem and run.gives_tuple(used[0]):
             run.add_item(node)
             self.stand_ins.add(node)
         else:

@@ -9,11 +9,11 @@ from torch._subclasses.fake_tensor import is_fake
 from torch.fx import Node
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
-from lastbit import _adapters
+from lastbit import _adapters, _spelled_reductions
 from lastbit.torch import _operator, _seeds, _tape, _writes
 
 # Their integers decide the result's shape.
-_SHAPING_STEPS = ("reduce", "sum", "__getitem__")
+_SHAPING_STEPS = {"reduce", "getitem", *_spelled_reductions.TAKE_AXES}
 
 
 @torch.fx.has_side_effect
@@ -115,6 +115,8 @@ def close(name: str, entries: Any, results: Any) -> tuple[_tape.Tape, list[Any]]
     places: dict[int, int] = {}
 
     def closed(x: Any, shapes_result: bool = False) -> Any:
+        if isinstance(x, torch.Size):
+            x = ("tuple", *x)
         if isinstance(x, tuple | list):
             return [closed(item, shapes_result) for item in x]
         if isinstance(x, torch.SymBool):
@@ -127,5 +129,5 @@ def close(name: str, entries: Any, results: Any) -> tuple[_tape.Tape, list[Any]]
             inputs.append(x)
         return ["input", places[id(x)]]
 
-    steps = [closed(call, call[1] in _SHAPING_STEPS) for call in entries]
+    steps = [closed(call, call[1].strip("_") in _SHAPING_STEPS) for call in entries]
     return _tape.Tape(name, steps, closed(results)), inputs
