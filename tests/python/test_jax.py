@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -251,6 +252,35 @@ def test_draws_with_no_seed_are_fresh_or_refused(place):
     for transform in jax.jit, jax.vmap, jax.checkpoint, lambda f: jax.jit(lambda _: f(x)):
         with pytest.raises(ValueError, match="no seed"):
             transform(dropout)(x)
+
+
+@pytest.mark.parametrize("name", lb._reductions.__all__)
+def test_reductions_under_every_transformation(name, rng):
+    x = rng.standard_normal((3, 2, 5), "float32")
+    f = partial(getattr(lb, name), axis=-1)
+
+    def slope(grad, x):
+        return grad(lambda x: lb.sum(lb.sin(f(x))))(x)
+
+    expected = np.asarray(f(x))
+    expected = expected.astype(jax.dtypes.canonicalize_dtype(expected.dtype))
+    assert_same(jax.jit(f)(x), expected)
+    assert_same(jax.vmap(f, 1, 1)(jnp.asarray(x)), expected)
+    if expected.dtype == np.float32:
+        found = jax.jit(jax.vmap(partial(slope, jax.grad)))(x)
+        np.testing.assert_allclose(found, slope(lb.grad, x), 1e-5, 1e-6)
+        np.testing.assert_allclose(jax.jvp(f, (x,), (x,))[1], lb.jvp(f, (x,), (x,))[1], 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16"])
+def test_methods_that_reduce_keep_their_meaning(dtype):
+    def f(x):
+        names = ["sum", "prod", "mean", "var", "max", "any", "argmin", "cumsum", "cumprod"]
+        return [getattr(x, name)(1) for name in names]
+
+    x = jnp.array([[1, 0], [1, 1]], dtype)
+    for ours, theirs in zip(lb.fuse(f)(x), f(x), strict=True):
+        assert_same(ours, np.asarray(theirs))
 
 
 SHARDED = """

@@ -47,6 +47,27 @@ def test_views_are_read_and_written_where_they_lie(rng):
     assert_same(get(t), x)
 
 
+@pytest.mark.parametrize("name", lb._reductions.__all__)
+def test_reductions_and_their_gradients(name, rng):
+    f, x = getattr(lb, name), rng.standard_normal((3, 5))
+    tensor = put(x, tracked=True)
+    y = f(tensor, 1)
+    assert_same(get(y), f(x, 1))
+    assert y.stop_gradient == (y.dtype != paddle.float64)
+    if not y.stop_gradient:
+        y.sin().sum().backward()
+        expected = lb.grad(lambda x: lb.sin(f(x, 1)))(x)
+        np.testing.assert_allclose(get(tensor.grad), expected, 1e-12, 1e-14)
+
+
+def test_its_own_reductions_keep_their_meaning(rng):
+    def f(x):
+        return x.mean(1, True) + x.var(0) + x.max() + x.cumsum()[:5]
+
+    x = put(rng.standard_normal((3, 5)))
+    assert_same(get(lb.fuse(f)(x)), get(f(x)))
+
+
 def test_types():
     assert lb.sqrt(put([4, 9])).dtype == paddle.float32
     x = put(np.ones(2, "float32"))

@@ -15,6 +15,12 @@ def block(x, w):
     return lb.gelu(x + w) * lb.bernoulli_like(x, 0.5, seed=7, offset=3)
 
 
+@lb.fuse
+def rows(x, w):
+    y = torch.nn.functional.layer_norm(x, (7,), w) + lb.normal_like(x, seed=5)
+    return lb.logcumsumexp(y)[:, 1:] + lb.max(y.softmax(1).cumsum(1), 1, True)
+
+
 def with_gradients(f, x, w):
     y = f(x, w)
     gradients = torch.autograd.grad(y, (x, w), torch.ones_like(y), allow_unused=True)
@@ -31,6 +37,8 @@ CASES = {
     "in place": lambda x, w: ([lb.atan2_(x.clone(), w), lb.bernoulli_(x.clone(), w, seed=4)], []),
     "fused": lambda x, w: ((r := with_gradients(block, x, w))[:2], r[2:]),
     "sum": lambda x, w: (with_gradients(lb.fuse(lambda a, b: lb.sum(a * b, 0)), x, w), []),
+    "rows": lambda x, w: ((r := with_gradients(rows, x, w))[:2], r[2:]),
+    "positions": lambda x, w: ([lb.argmax(x, 0), lb.argmax(x, 1), lb.argmin(x), lb.var(x, 1)], []),
     "two shapes": lambda x, w: (
         with_gradients(lambda *a: lb.fuse(lambda a, b: (a * b, b * b))(*a)[1], x, w),
         [],
@@ -65,6 +73,13 @@ def job(rank, size, folder, device):
     assert traffic.get_total_counts() == 0
     assert (y.placements, y.to_local().shape) == (x.placements, x.to_local().shape)
     assert torch.equal(compiled.to_local(), y.to_local())
+    with CommDebugMode() as traffic:
+        ys = [rows(x, w), *(getattr(lb, name)(x, 1) for name in lb._reductions.__all__)]
+        ys += torch.autograd.grad(ys[0], x, torch.ones_like(ys[0]))
+        a, b = x.detach().clone(), x.detach().clone()
+        ys += [*lb.fuse(lambda a, b: (-a, -b))(a, b), lb.softmax(a, out=b), lb.fill_(a, 2)]
+    assert traffic.get_total_counts() == 0
+    assert {y.placements for y in ys} == {x.placements}
 
     results = {}
     for split in SPLITS:

@@ -1,17 +1,16 @@
 """Steps on DTensors, shard by shard."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
+from lastbit._adapters._splits import Axis, Dimensions, Splits, splits_of
 from lastbit.torch._batches import Apply
 from lastbit.torch._steps import Recorded, Steps
 
-Shape = Sequence[int]
-# For each dimension of the mesh, the axis that it splits, counted from the last, or None.
-Split = list[int | None]
+Split = list[Axis | None]  # for each dimension of the mesh, that of the steps which it cuts
 
 
 def run(apply: Apply, steps: Steps, inputs: Sequence[Any]) -> list[torch.Tensor]:
@@ -21,29 +20,30 @@ def run(apply: Apply, steps: Steps, inputs: Sequence[Any]) -> list[torch.Tensor]
     recording = steps.record(inputs)
     shapes = [shape for _, shape in recording.result_types]
 
-    # With a sum or a slice every rank computes everything, since a sum's tree is that of the whole.
-    whole = _common_shape([shape for _, shape in recording.input_types] + shapes)
-    split: Split = [None] * mesh.ndim
-    if whole is not None and recording.elementwise:
-        split = [_axis_to_split(sharded, k, shapes) for k in range(mesh.ndim)]
-        recording = recording.part(whole, *_own_block(whole, split, mesh))
+    # Every rank computes the whole of a row, since the order of its terms is that of the whole.
+    splits = splits_of(recording.serialise(), aligns=recording.elementwise)
+    split = [_dimension_to_split(splits, sharded, k) for k in range(mesh.ndim)]
+    if any(split):
+        extents = dict(zip(splits.results[0], shapes[0], strict=True))
+        recording = splits.part(steps.name, *_own_block(extents, split, mesh))
 
     parts = []
-    for x in sharded:
+    for x, own in zip(sharded, splits.inputs, strict=True):
         # What is broadcast along a split axis gets a share of its gradient from each rank.
-        gradients = _placements(x.shape, split, Partial())
-        placed = x.redistribute(mesh, _placements(x.shape, split, Replicate()))
+        gradients = _placements(own, split, Partial())
+        placed = x.redistribute(mesh, _placements(own, split, Replicate()))
         part = placed.to_local(grad_placements=gradients)
         parts.append(part.wait() if hasattr(part, "wait") and not part.requires_grad else part)
+    results = apply(Recorded(steps.name, recording), parts)
     return [
         DTensor.from_local(
             y.contiguous(),
             mesh,
-            _placements(shape, split, Replicate()),
+            _placements(own, split, Replicate()),
             shape=torch.Size(shape),
             stride=torch._prims_common.make_contiguous_strides_for(torch.Size(shape)),
         )
-        for y, shape in zip(apply(Recorded(steps.name, recording), parts), shapes, strict=True)
+        for y, shape, own in zip(results, shapes, splits.results, strict=True)
     ]
 
 
@@ -63,46 +63,33 @@ def _on_mesh(name: str, x: torch.Tensor, mesh: Any) -> DTensor:
     return x
 
 
-def _common_shape(shapes: Sequence[Shape]) -> Shape | None:
-    try:
-        return tuple(torch.broadcast_shapes(*shapes))
-    except RuntimeError:
-        return None
-
-
-def _spans(shape: Shape, axis: int) -> bool:
-    return len(shape) >= -axis and shape[axis] != 1
-
-
-def _axis_to_split(tensors: Sequence[DTensor], k: int, results: Sequence[Shape]) -> int | None:
+def _dimension_to_split(splits: Splits, tensors: Sequence[DTensor], k: int) -> Axis | None:
     """The first along which an input is split already, and which every result has."""
-    for x in tensors:
+    for x, own in zip(tensors, splits.inputs, strict=True):
         placement = x.placements[k]
-        if type(placement) is Shard:
-            axis = placement.dim % x.dim() - x.dim()
-            if all(_spans(shape, axis) for shape in (x.shape, *results)):
-                return axis
+        dimension = own[placement.dim] if type(placement) is Shard else None
+        if dimension and splits.results and all(dimension in result for result in splits.results):
+            return dimension
     return None
 
 
-def _placements(shape: Shape, split: Split, otherwise: Any) -> list[Any]:
+def _placements(own: Dimensions, split: Split, otherwise: Any) -> list[Any]:
     return [
-        Replicate()
-        if axis is None
-        else Shard(len(shape) + axis)
-        if _spans(shape, axis)
-        else otherwise
-        for axis in split
+        Replicate() if each is None else Shard(own.index(each)) if each in own else otherwise
+        for each in split
     ]
 
 
-def _own_block(whole: Shape, split: Split, mesh: Any) -> tuple[Shape, Shape]:
-    """This rank's shape and corner. Shards are cut as by torch.chunk."""
-    shape, corner = list(whole), [0] * len(whole)
-    for axis, rank, count in zip(split, mesh.get_coordinate(), mesh.shape, strict=True):
-        if axis is not None:
-            chunk = -(-shape[axis] // count)
-            start = min(rank * chunk, shape[axis])
-            corner[axis] += start
-            shape[axis] = min(chunk, shape[axis] - start)
-    return shape, corner
+def _own_block(
+    whole: Mapping[Axis | None, int], split: Split, mesh: Any
+) -> tuple[dict[Axis, int], dict[Axis, int]]:
+    """This rank's extents and starts. Shards are cut as by torch.chunk."""
+    extents = {each: whole[each] for each in split if each is not None}
+    starts = dict.fromkeys(extents, 0)
+    for each, rank, count in zip(split, mesh.get_coordinate(), mesh.shape, strict=True):
+        if each is not None:
+            chunk = -(-extents[each] // count)
+            start = min(rank * chunk, extents[each])
+            starts[each] += start
+            extents[each] = min(chunk, extents[each] - start)
+    return extents, starts

@@ -17,14 +17,17 @@ _free_slots: list[int] = []
 
 
 def result_types(results: Sequence[Any], inputs: Sequence[Any]) -> list[Any]:
-    """A result is sharded like an input of its shape, or else replicated."""
+    """Replicated, on the mesh of the inputs."""
     first = inputs[0]
-    shardings = {x.shape: x.sharding for x in inputs if any(x.sharding.spec)}
     replicated = first.sharding.update(spec=jax.P())
     return [
-        first.update(shape, np.dtype(dtype), weak, sharding=shardings.get(shape, replicated))
+        first.update(shape, np.dtype(dtype), weak, sharding=replicated)
         for dtype, shape, weak in results
     ]
+
+
+def call(code: bytes, types: Sequence[Any], *arrays: Any) -> Any:
+    return tuple(jax.ffi.ffi_call(_TARGET, types)(*arrays, recording=code))
 
 
 def lower(context: Any, *operands: Any, steps: Steps) -> Any:

@@ -7,11 +7,11 @@ from typing import Any
 
 import jax
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir
+from jax.interpreters import ad, batching
 
 from lastbit import _core
 from lastbit._adapters import _derived
-from lastbit._adapters.jax import _custom_call
+from lastbit._adapters.jax import _custom_call, _shards
 from lastbit._adapters.jax._steps import Steps
 
 
@@ -21,7 +21,19 @@ def bind(steps: Steps, arrays: Sequence[Any]) -> list[Any]:
 
 def _trace(*inputs: Any, steps: Steps) -> list[Any]:
     steps.require_seed()
-    return _custom_call.result_types(steps.results, inputs)
+    return _shards.result_types(steps, inputs)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _run_compiled(steps: Steps, *arrays: Any) -> list[Any]:
+    return bind(steps, arrays)
+
+
+def _run(*arrays: Any, steps: Steps) -> Any:
+    if all(getattr(x, "is_fully_replicated", True) for x in arrays):
+        return _custom_call.run_eagerly(*arrays, steps=steps)
+    with jax.disable_jit(False):
+        return _run_compiled(replace(steps, unseeded=False), *arrays)
 
 
 @functools.lru_cache(256)
@@ -74,7 +86,10 @@ def _transpose(cotangents: Sequence[Any], *arrays: Any, steps: Steps) -> list[An
     else:
         pulled = _derive(_derived.vjp, steps, known, places, used)
     operands = [*(arrays[k] for k in known), *(cotangents[k] for k in used)]
-    gradients = dict(zip(places, bind(pulled, operands), strict=True))
+    gradients = dict(zip(places, bind(replace(pulled, is_backward=True), operands), strict=True))
+    for k, gradient in gradients.items():
+        if jax.typeof(gradient).sharding.spec != arrays[k].aval.sharding.spec:
+            gradients[k] = jax.sharding.reshard(gradient, arrays[k].aval.sharding)
     return [gradients.get(k) for k in range(len(arrays))]
 
 
@@ -119,10 +134,9 @@ def _batch(arrays: Sequence[Any], axes: Sequence[Any], *, steps: Steps) -> Any:
 
 _primitive = Primitive("lastbit")
 _primitive.multiple_results = True
-_primitive.def_impl(_custom_call.run_eagerly)
+_primitive.def_impl(_run)
 _primitive.def_abstract_eval(_trace)
 ad.primitive_jvps[_primitive] = _jvp
 ad.primitive_transposes[_primitive] = _transpose
 batching.primitive_batchers[_primitive] = _batch
-mlir.register_lowering(_primitive, _custom_call.lower, platform="cpu")
-mlir.register_lowering(_primitive, _custom_call.lower, platform="cuda")
+_shards.register(_primitive)

@@ -20,6 +20,7 @@ class Steps:
     code: bytes
     results: tuple[tuple[str, tuple[int, ...], bool], ...]  # dtype, shape and whether it is weak
     unseeded: bool  # it may run once only, though its derivatives must repeat its draws
+    is_backward: bool = False  # they give the gradients of other steps
     # Of steps that give tangents: those that give the values, and the arguments of `_derived.jvp`.
     tangents_of: "tuple[Steps, Places, Places, Places] | None" = None
 
