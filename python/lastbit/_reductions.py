@@ -56,9 +56,11 @@ def reduce(
             reduce(name, x, axis, keepdims, dtype, None, correction), True, out=out
         )
     if adapter := _adapters.labelled(x):
-        if name != "sum":
-            raise TypeError(f"{name}: x has labels or a mask; use its own method")
-        return adapter.sum(x, axis, bool(keepdims), dtype)
+        if name == "sum":
+            return adapter.sum(x, axis, bool(keepdims), dtype)
+        if name not in ("prod", "mean", "max", "min", "var", "std"):
+            raise TypeError(f"{name}: x has labels or a mask; pass its values as a plain array")
+        return adapter.reduce(name, x, axis, bool(keepdims), dtype, correction)
     axes = None if axis is None else axes_of(axis, name)
     arguments = (name, x, axes, bool(keepdims), dtype, correction)
     result = _core.single_reduction(*arguments) if out is None else None

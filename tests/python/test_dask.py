@@ -107,6 +107,15 @@ def test_reductions_and_scans_whatever_the_chunks(pair, name):
     check(lambda x, w: f(lb.astype(lb.mul(w, 3), "int8"), 0), x, w, -1, scheduler="sync")
 
 
+def test_its_own_reductions_keep_their_meaning(pair):
+    def f(x):
+        return [x.mean(0), x.var(1, ddof=1), x.max(0, True), np.cumsum(x, 1), x.argmin(), x.all(0)]
+
+    x = da.from_array(pair[0], (5, 7))
+    for ours, theirs in zip(lb.fuse(f)(x), f(x), strict=True):
+        np.testing.assert_allclose(ours.compute(), theirs.compute(), 1e-5, 1e-5, strict=True)
+
+
 def test_a_long_scan_has_no_large_block(rng):
     x = rng.standard_normal(2001, "float32")
     sizes = []
@@ -151,6 +160,10 @@ def test_refusals_come_at_once():
         lb.add(x, x[:3])
     with pytest.raises(ValueError, match="compute_chunk_sizes"):
         lb.sum(x[x > 0])
+    masked = da.ma.masked_less(x.cumsum(0), 2)
+    assert lb.sum(masked).compute() == 9
+    with pytest.raises(TypeError, match="mean: of masked Dask arrays"):
+        lb.mean(masked)
     with pytest.raises(TypeError, match="Dask Delayed"):
         lb.erf(dask.delayed(1.0))
 

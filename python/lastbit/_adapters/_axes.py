@@ -19,12 +19,14 @@ _NAMES = {"index": 0, "rows": 0, "columns": 1}
 OPERATORS = {"add", "sub", "mul", "div", "pow", *COMPARISONS}
 
 
-def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
+def axes_of(axis: Any, ndim: int, name: str = "sum") -> tuple[int, ...]:
     if axis is None:
         return tuple(range(ndim))
     given = axis if isinstance(axis, tuple | list) else (axis,)
-    numbers = _reductions.axes_of([_NAMES.get(k, k) if isinstance(k, str) else k for k in given])
-    return tuple(sorted(normalize_axis_tuple(numbers, ndim, "sum")))
+    numbers = _reductions.axes_of(
+        [_NAMES.get(k, k) if isinstance(k, str) else k for k in given], name
+    )
+    return tuple(sorted(normalize_axis_tuple(numbers, ndim, name)))
 
 
 def line_up(axes: Sequence[Any], others: Sequence[Any]) -> bool:

@@ -1,10 +1,13 @@
 """What the adapters of pandas, xarray and masked arrays share."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from lastbit import _adapters, _fuse, _random
+import numpy as np
+
+from lastbit import _adapters, _fuse, _random, _reductions
 from lastbit import _functions as lb
 from lastbit._adapters._base import Adapter, Call, Task, targets
 
@@ -25,6 +28,12 @@ class Labelled(Adapter):
 
     def sum(self, x: Any, axis: Any, keepdims: bool, dtype: Any) -> Any:
         """`lastbit.sum`, with the meaning of the library's own."""
+        raise NotImplementedError
+
+    def reduce(
+        self, name: str, x: Any, axis: Any, keepdims: bool, dtype: Any, correction: float
+    ) -> Any:
+        """Likewise `prod`, `mean`, `max`, `min`, `var` or `std`."""
         raise NotImplementedError
 
     def stop_gradient(self, x: Any) -> Any:
@@ -115,3 +124,49 @@ def _sum_of_present(x: Any, missing: Any, axis: Any, keepdims: bool, dtype: Any)
 
 # Of a plain array. If `missing` is None, the NaNs are.
 sum_of_present = _fuse.Fused(_sum_of_present, "sum")
+
+
+def _reduce_present(
+    name: str, x: Any, missing: Any, axis: Any, keepdims: bool, dtype: Any, correction: float
+) -> Any:
+    own = _adapters.dtype_name(x.dtype)
+    if missing is None and "float" in own:
+        name = {"mean": "nanmean", "max": "nanmax", "min": "nanmin"}.get(name, name)
+    missing = lb.isnan(x) if missing is None else missing
+    if name in ("mean", "var", "std"):
+        return _moment(name, x, missing, axis, keepdims, dtype, correction)
+    if not name.startswith("nan"):
+        x = lb.where(missing, True if name == "prod" else _limits(own)[name == "min"], x)
+    return _reductions.reduce(name, x, axis, keepdims, dtype)
+
+
+def _limits(dtype: str) -> tuple[float, float]:
+    if "int" in dtype:
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (False, True) if dtype == "bool" else (-math.inf, math.inf)
+
+
+def _moment(
+    name: str, x: Any, missing: Any, axis: Any, keepdims: bool, dtype: Any, correction: float
+) -> Any:
+    dtype = _reductions.reduce(name, x, axis, dtype=dtype).dtype
+    wide = "float64" if _adapters.dtype_name(dtype) == "float64" else "float32"
+
+    def total(terms: Any, keepdims: bool = True) -> Any:
+        return _reductions.sum(lb.where(missing, False, terms), axis, keepdims, wide)
+
+    count = _reductions.sum(lb.logical_not(missing), axis, True, wide)
+    result = lb.div(total(x), count)
+    if name != "mean":
+        offsets = lb.sub(lb.astype(x, wide), _fuse.stop_gradient(result))
+        offsets = lb.sub(offsets, lb.div(total(offsets), count))  # which mends the mean's rounding
+        freedom = lb.sub(count, correction)
+        is_defined = lb.greater(count, max(correction, 0))
+        result = lb.where(is_defined, lb.div(total(lb.square(offsets)), freedom), math.nan)
+    result = lb.sqrt(result) if name == "std" else result
+    return _reductions.sum(result, axis, keepdims, dtype)  # of one term
+
+
+def reduce_present(name: str, *arguments: Any) -> Any:
+    """Likewise. Where too few are present, the result is NaN, or else is for the caller to mask."""
+    return _fuse.Fused(_reduce_present, name)(name, *arguments)

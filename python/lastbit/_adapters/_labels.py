@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from lastbit import _adapters, _core, _fuse, _spellings
+from lastbit import _adapters, _core, _fuse, _reductions, _spellings
 from lastbit._adapters._base import DTYPES
 from lastbit._adapters._labelled import Draw
 
@@ -192,6 +192,12 @@ class Recorder:
     @staticmethod
     def sum(x: Any, axis: Any, keepdims: bool, dtype: Any) -> Any:
         return _or_break(_record_sum, _fuse.sum, x, axis, keepdims, dtype)
+
+    @staticmethod
+    def reduce(name: str, x: Any, axis: Any, keepdims: bool, dtype: Any, correction: float) -> Any:
+        why = f"{name}: x has labels or a mask, with which only sum is fused"
+        arguments = (name, x, axis, keepdims, dtype, None, correction)
+        return _core.hand_over(why, _reductions.reduce, arguments)
 
     @staticmethod
     def stop_gradient(x: Any) -> Any:

@@ -44,6 +44,9 @@ class Arrays(Adapter):
         check_kinds(task, inputs, outs)
         assert not isinstance(task, Call)  # whose only array would be no da.Array
         stages, results = task.stages()
+        has_rows = any(action in ("reduce", "scan") for action, *_ in stages)
+        if has_rows and task.name != "sum" and any(_core.has_labels(x._meta) for x in arrays):
+            raise TypeError(f"{task.name}: of masked Dask arrays, only a sum on its own is taken")
         for action, operands, dtype, shape, how, combiner in stages:
             given = [arrays[k] for k in operands]
             if action == "compute":

@@ -8,7 +8,14 @@ import numpy as np
 
 from lastbit import _fuse, _reductions
 from lastbit._adapters._base import DTYPES, Adapter, Call
-from lastbit._adapters._labelled import Labelled, first_read, is_copy, run_into, sum_of_present
+from lastbit._adapters._labelled import (
+    Labelled,
+    first_read,
+    is_copy,
+    reduce_present,
+    run_into,
+    sum_of_present,
+)
 from lastbit._adapters._masks import Mask, wrap
 
 
@@ -36,9 +43,17 @@ class Masked(Labelled):
         else:
             total = sum_of_present(x.data, mask, axis, keepdims, dtype)
             mask = mask.all(None if axis is None else _reductions.axes_of(axis), keepdims=keepdims)
-        if np.ndim(total) == 0:
-            return np.ma.masked if mask else total[()]
-        return wrap(total, mask, None).view(type(x))
+        return _reduced(x, total, mask)
+
+    def reduce(
+        self, name: str, x: Any, axis: Any, keepdims: bool, dtype: Any, correction: float
+    ) -> Any:
+        mask = np.ma.getmaskarray(x)
+        result = reduce_present(name, x.data, mask, axis, keepdims, dtype, correction)
+        is_short = _reductions.sum(~mask, axis, keepdims) <= max(correction, 0)
+        if np.ma.getmask(x) is np.ma.nomask and (name == "prod" or not is_short.any()):
+            is_short = np.ma.nomask
+        return _reduced(x, result, is_short)
 
     def takes_stand_in(self, array: Any) -> bool:
         # Subclasses may have their own operators, and those of a 0-d array give scalars.
@@ -67,6 +82,12 @@ MASKED = Masked()
 
 def adapter_for(kind: type) -> Adapter | None:
     return MASKED if issubclass(kind, np.ma.MaskedArray) else None
+
+
+def _reduced(x: Any, values: Any, mask: Any) -> Any:
+    if np.ndim(values) == 0:
+        return np.ma.masked if mask else values[()]
+    return wrap(values, mask, None).view(type(x))
 
 
 def _values(x: Any) -> Any:

@@ -13,7 +13,14 @@ from lastbit._adapters import _columns
 from lastbit._adapters._axes import OPERATORS, Axes, axes_of, fits, line_up
 from lastbit._adapters._base import Adapter, Call
 from lastbit._adapters._columns import Column, Storage
-from lastbit._adapters._labelled import Draw, Labelled, is_draw, run_into, sum_of_present
+from lastbit._adapters._labelled import (
+    Draw,
+    Labelled,
+    is_draw,
+    reduce_present,
+    run_into,
+    sum_of_present,
+)
 
 _ALIGNED = (pd.Series, pd.DataFrame)
 _KINDS = (*_ALIGNED, pd.Index)
@@ -57,6 +64,16 @@ class Pandas(Labelled):
                 return _summed(x, axes, values if keepdims else values[0], storage)
             values = np.stack(parts, -1).reshape(x.shape) if parts else np.empty(x.shape)
         return _summed(x, axes, sum_of_present(values, None, axes, keepdims, dtype), storage)
+
+    def reduce(
+        self, name: str, x: Any, axis: Any, keepdims: bool, dtype: Any, correction: float
+    ) -> Any:
+        _check_dtypes(name, "x", x)
+        if (values := _whole(x)) is None:
+            raise TypeError(f"{name}: x must have one NumPy dtype; convert it with its astype")
+        axes = axes_of(axis, x.ndim, name)
+        result = reduce_present(name, values, None, axes, keepdims, dtype, correction)
+        return _summed(x, axes, result, Storage.NUMPY)
 
     def takes_stand_in(self, array: Any) -> bool:
         return type(array) in _ALIGNED  # subclasses may have their own operators

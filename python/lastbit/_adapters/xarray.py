@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from lastbit import _adapters, _core, _reductions
 from lastbit import _functions as lb
 from lastbit._adapters._base import DTYPES, Adapter, Call
-from lastbit._adapters._labelled import Labelled, is_draw, run_into, sum_of_present
+from lastbit._adapters._labelled import Labelled, is_draw, reduce_present, run_into, sum_of_present
 from lastbit._adapters._labels import COMPARISONS, Labels, Operand, Spelling, Step, refuse
 
 _KINDS = (xr.DataArray, xr.Dataset, xr.Variable)
@@ -36,6 +36,16 @@ class Xarray(Labelled):
             return sum_of_present(data, None, axis, False, dtype)
 
         return _reduce(x, total, _dims(x, axis), keepdims)
+
+    def reduce(
+        self, name: str, x: Any, axis: Any, keepdims: bool, dtype: Any, correction: float
+    ) -> Any:
+        def reduced(data: Any, axis: Any = None) -> Any:
+            return reduce_present(name, data, None, axis, False, dtype, correction)
+
+        if isinstance(x, xr.Dataset):
+            raise TypeError(f"{name}: x is a Dataset; reduce each of its variables")
+        return _reduce(x, reduced, _dims(x, axis, name), keepdims)
 
     def takes_stand_in(self, array: Any) -> bool:
         # Subclasses may have their own operators.
@@ -272,7 +282,7 @@ def _write(call: Call, inputs: Sequence[Any], target: Any) -> None:
         lb.copy(copy, out=data[0])
 
 
-def _dims(x: Any, axis: Any) -> list[Hashable] | None:
+def _dims(x: Any, axis: Any, function: str = "sum") -> list[Hashable] | None:
     """The names of dimensions, which are given by name or by position."""
     if axis is None or axis is ...:
         return None
@@ -281,8 +291,8 @@ def _dims(x: Any, axis: Any) -> list[Hashable] | None:
         if k in x.dims:
             return k
         if isinstance(k, str) or isinstance(x, xr.Dataset):
-            raise ValueError(f"sum: axis is {k!r}, but the dimensions are {tuple(x.dims)}")
-        return x.dims[normalize_axis_index(_reductions.axes_of(k)[0], x.ndim, "sum")]
+            raise ValueError(f"{function}: axis is {k!r}, but the dimensions are {tuple(x.dims)}")
+        return x.dims[normalize_axis_index(_reductions.axes_of(k, function)[0], x.ndim, function)]
 
     is_one = isinstance(axis, str) or getattr(axis, "ndim", 1) == 0
     return [name(k) for k in (axis if isinstance(axis, Iterable) and not is_one else [axis])]
