@@ -68,6 +68,11 @@ def _sections(options: argparse.Namespace, chart: Path) -> Iterator[str]:
         on_cpu = FUSED.name in run.results[0].rows
         yield _heading("Workloads" if on_cpu else "Workloads on a GPU, in copy times", run)
         yield tables.workloads(run.results)
+    if options.reductions:
+        run = Run.load(options.reductions)
+        yield _heading("Reductions and scans", run)
+        yield tables.summary(run.results)
+        yield _losses(run.results)
     if options.draw:
         run = Run.load(options.draw)
         yield _heading("Cases drawn at random", run)
@@ -84,6 +89,7 @@ def main() -> None:
     add = parser.add_argument
     add("suites", type=Path, help="from `python -m lastbit bench all --json`")
     add("--workloads", type=Path, nargs="+", default=[], help="from bench/workloads.py, per device")
+    add("--reductions", type=Path, help="from bench/reductions.py")
     add("--draw", type=Path, help="from `python -m lastbit bench --draw`")
     add("--cpp", type=Path, help="what lastbit_bench printed")
     add("--page", type=new_file, default="docs/performance.md")

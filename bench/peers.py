@@ -15,8 +15,11 @@ Pullback = Callable[[Function, Sequence[Any]], tuple[Any, Function]]
 
 def _names(module: Any, special: Any, **own: Function) -> SimpleNamespace:
     plain = ["exp", "log", "log1p", "sqrt", "where", "minimum", "maximum", "nextafter", "sum"]
+    plain += ["mean", "cumsum"]
     names = {name: getattr(module, name) for name in plain}
-    names |= {name: getattr(special, name) for name in ("erfinv", "erfcx", "ndtr", "ndtri")}
+    names |= {
+        name: getattr(special, name) for name in ("erfinv", "erfcx", "ndtr", "ndtri", "logsumexp")
+    }
     names |= {"lgamma": special.gammaln, "clamp": module.clip}
     # One branch of the two that the whole domain needs; the examples stay on it.
     names["log1mexp"] = lambda x: module.log(-module.expm1(x))
@@ -94,6 +97,8 @@ def torch_names(compiled: bool) -> SimpleNamespace:
         torch.special,
         gelu=torch.nn.functional.gelu,
         silu=torch.nn.functional.silu,
+        rsqrt=torch.rsqrt,
+        normal_like=lambda x, seed: torch.randn_like(x),
         nextafter=lambda x, y: torch.nextafter(x, x.new_full((), y)),
         uniform_like=lambda x, seed: torch.rand_like(x),
         bernoulli_like=lambda x, p, seed: torch.empty_like(x).bernoulli_(p),
@@ -114,6 +119,8 @@ def jax_names() -> SimpleNamespace:
         jax.scipy.special,
         gelu=partial(jax.nn.gelu, approximate=False),
         silu=jax.nn.silu,
+        rsqrt=jax.lax.rsqrt,
+        normal_like=lambda x, seed: random.normal(random.key(seed), x.shape, x.dtype),
         log_betainc=lambda *args: jax.numpy.log(jax.scipy.special.betainc(*args)),
         log_gammaincc=lambda *args: jax.numpy.log(jax.scipy.special.gammaincc(*args)),
         uniform_like=lambda x, seed: random.uniform(random.key(seed), x.shape, x.dtype),

@@ -11,7 +11,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -41,11 +41,17 @@ ON_NUMPY = ("NumPy", "numexpr")
 class Input:
     low: float
     high: float
-    kind: str = "matrix"  # or "row", "wide" (twice the columns), "counts" or "tails"
+    # Or "row", "column", "points" (a column of a matrix), "wide" (twice the columns), "counts",
+    # "tails", "classes" (the columns' numbers) or "labels" (one of those per row).
+    kind: str = "matrix"
 
-    def make(self, size: int, dtype: str, place: int) -> Array:
-        rows = math.isqrt(size)
-        shape = {"row": [size // rows], "wide": [rows, size // rows * 2]}.get(self.kind)
+    def make(self, rows: int, columns: int, dtype: str, place: int) -> Array:
+        if self.kind == "classes":
+            return np.arange(columns)
+        if self.kind == "labels":
+            return np.random.default_rng(0).integers(columns, size=rows)
+        shapes = {"row": [columns], "column": [rows], "points": [rows, 1]}
+        shape = (shapes | {"wide": [rows, columns * 2]}).get(self.kind)
         boxes = [(self.low, self.high)]
         if self.kind == "counts":
             boxes = [(n, n) for n in np.random.default_rng(0).negative_binomial(1, 0.25, 256)]
@@ -54,7 +60,7 @@ class Input:
             boxes = [(-10, self.high)] * len(decades) + [
                 (-(10 ** (k + 1)), -(10**k)) for k in decades
             ]
-        return source(boxes, "typical", dtype, place)(*shape or [rows, size // rows])
+        return source(boxes, "typical", dtype, place)(*shape or [rows, columns])
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,12 @@ class Workload:
     dtype: str = ""  # if it has its own
     peers: Sequence[str] = ()  # if only these have its functions
     tolerance: float = 1e-8  # of a peer's float64 results
+    columns: int = 0  # if its matrices are not square
+    has_rows: bool = False  # it reduces or scans, which numexpr cannot do inside a formula
+
+    def shape(self, size: int) -> tuple[int, int]:
+        rows = max(size // self.columns, 1) if self.columns else math.isqrt(size)
+        return rows, self.columns or size // rows
 
 
 def _truncated_normal(example: Any, like: Any, seed: int) -> Any:
@@ -84,6 +96,54 @@ def _dropout_both_ways(example: Any, x: Any, bias: Any, dy: Any, seed: int) -> A
 
 def _swiglu_both_ways(example: Any, x: Any, dy: Any) -> Any:
     return example.lb.forward_and_backward(example.swiglu, (x,), dy)
+
+
+def _both_ways(name: str, count: int, example: Any, *arrays: Any) -> Any:
+    """Differentiates by the first `count` arrays. The last is the cotangent."""
+    *arguments, dy = arrays
+
+    def layer(*watched: Any) -> Any:
+        return getattr(example, name)(*watched, *arguments[count:])
+
+    return example.lb.forward_and_backward(layer, arguments[:count], dy)
+
+
+def _rotary_both_ways(example: Any, x: Any, cos: Any, sin: Any, *dy: Any) -> Any:
+    return example.lb.forward_and_backward(lambda x: example.rotary(x, cos, sin), (x,), dy)
+
+
+def _row_workloads() -> Iterator[Workload]:
+    signed, row = Input(-3, 3), Input(0.5, 1.5, "row")
+    head = partial(Workload, example="language_model_head", dtype="bfloat16", has_rows=True)
+    classes = [signed, Input(0, 0, "labels"), Input(0, 0, "classes")]
+    for name, entry, inputs, count, dy, moved, columns in [
+        ("RMSNorm", "rms_norm", [signed, row], 2, signed, (2, 5), 4096),
+        ("LayerNorm", "layer_norm", [signed, row, row], 3, signed, (2, 5), 4096),
+        ("cross-entropy", "cross_entropy", classes, 1, Input(0, 1, "column"), (1, 3), 50_257),
+    ]:
+        each = partial(head, columns=columns)
+        yield each(name, entry=entry, inputs=inputs, moved=moved[0])
+        both = partial(_both_ways, entry, count)
+        yield each(
+            f"{name}, gradient", entry=both, inputs=[*inputs, dy], moved=moved[1], has_gradient=True
+        )
+    inputs = [Input(-3, 3, "wide"), Input(-1, 1), Input(-1, 1)]
+    yield head("rotary", entry="rotary", inputs=inputs, moved=6, columns=64)
+    inputs = [*inputs, signed, signed]
+    yield head(
+        "rotary, gradient",
+        entry=_rotary_both_ways,
+        inputs=inputs,
+        moved=12,
+        has_gradient=True,
+        columns=64,
+    )
+
+    inputs = [Input(-3, 3, "points"), Input(0.1, 0.15, "row"), Input(-3, 3, "row"), row]
+    yield Workload("mixture", "mixture", "em_step", inputs, 1 / 8, columns=8, has_rows=True)
+    inputs = [Input(90, 110, "column"), signed]
+    option = Workload("Asian option", "asian_option", "price_and_delta", inputs, 1 / 252, True)
+    yield replace(option, numbers=lambda step: [step], is_random=True, columns=252, has_rows=True)
 
 
 def _workloads() -> Iterator[Workload]:
@@ -152,7 +212,7 @@ def _workloads() -> Iterator[Workload]:
     yield Workload("interval step", "interval_step", "multiply", bounds, 6)
 
 
-WORKLOADS = list(_workloads())
+WORKLOADS = [*_workloads(), *_row_workloads()]
 
 
 def _example(name: str, names: SimpleNamespace, is_fused: bool) -> ModuleType:
@@ -202,7 +262,8 @@ def _function(workload: Workload, library: str, dtype: str) -> Function:
 def bind(workload: Workload, library: str, size: int, dtype: str, device: str) -> Call:
     """The workload in that library, on arrays of its own."""
     function = _function(workload, library, dtype)
-    arrays: list[Any] = [each.make(size, dtype, k) for k, each in enumerate(workload.inputs)]
+    shape = workload.shape(size)
+    arrays: list[Any] = [each.make(*shape, dtype, k) for k, each in enumerate(workload.inputs)]
     numbers: list[list[Any]] = [workload.numbers(step) for step in range(1, 65)]
     if library == "torch.compile":  # a new Python number would compile again
         numbers = [[torch.tensor(x) for x in each] for each in numbers]
@@ -227,6 +288,8 @@ def bind(workload: Workload, library: str, size: int, dtype: str, device: str) -
 def can_run(workload: Workload, library: str, dtype: str) -> bool:
     if workload.peers:
         return library in workload.peers
+    if library == "numexpr" and workload.has_rows:
+        return False
     return library not in ON_NUMPY or not (workload.has_gradient or dtype == "bfloat16")
 
 
@@ -243,6 +306,7 @@ def measure(workload: Workload, peers: Sequence[str], size: int, dtype: str, dev
     libraries = [OURS, *(each for each in peers if can_run(workload, each, dtype))]
     calls = {each: bind(workload, each, size, dtype, device) for each in libraries}
     first = {name: _first_call(call, device) for name, call in calls.items()}
+    size = math.prod(workload.shape(size)) if workload.columns else size
     result = partial(Result, workload.name, dtype, size, "", first_call=first)
     if device == "cpu":
         seconds = race({name: Candidate(call) for name, call in calls.items()}, 0.3)
@@ -257,7 +321,7 @@ def measure(workload: Workload, peers: Sequence[str], size: int, dtype: str, dev
     return result([], min(rivals) / allowed, seconds, host=host_seconds(calls))
 
 
-def _hold_to_one_core() -> None:
+def hold_to_one_core() -> None:
     """XLA has no setting for its threads, but counts the cores that it may use."""
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     os.environ.update(
@@ -279,7 +343,7 @@ def main() -> None:
     options = parser.parse_args()
     device, peers = options.device, options.peers or PEERS[options.device]
     if device == "cpu":
-        _hold_to_one_core()
+        hold_to_one_core()
     elif not torch.cuda.is_available() or set(peers) - set(PEERS[device]):
         parser.error(f"--device cuda needs a GPU, and peers among {PEERS[device]}")
     os.environ["JAX_ENABLE_X64"] = str("float64" in options.dtype)

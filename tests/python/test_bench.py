@@ -169,6 +169,16 @@ def test_peers_compute_the_same_workloads(library, monkeypatch):
         np.testing.assert_allclose(theirs[known], ours[known], *tolerances, err_msg=each.name)
 
 
+def test_peers_compute_the_same_reductions(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "bench")
+    reductions = importlib.import_module("reductions")
+    x = np.random.default_rng(0).standard_normal((4, 5))
+    for name in reductions.NAMES:
+        ours, *theirs = (reductions.bind(name, k, x, 0)() for k in (OURS, "NumPy", "PyTorch"))
+        for y in theirs:
+            np.testing.assert_allclose(flat(y), flat(ours), 1e-12, err_msg=name)
+
+
 def flat(result):
     if isinstance(result, tuple):
         return np.concatenate([flat(each) for each in result])

@@ -10,7 +10,7 @@ import lastbit as lb
 import mpmath as mp
 import numpy as np
 import pytest
-from support import BFLOAT16
+from support import BFLOAT16, require
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "workloads"
 
@@ -266,3 +266,59 @@ def test_t_copula(device, dtype, rng):
     module, arrays = example("t_copula"), [device.put(x) for x in values]
     assert_close(device.get(module.log_density(*arrays)), exact(copula, *values), 16, scale=4)
     assert_close(device.get(module.score(*arrays)), exact(slope(copula, 3), *values), 16, scale=4)
+
+
+def test_language_model_head(device, rng):
+    torch, module = require("torch"), example("language_model_head")
+    functional = torch.nn.functional
+    x, (weight, bias) = bfloat16_normals(rng, 3, 96), bfloat16_normals(rng, 2, 96)
+    logits = bfloat16_normals(rng, 3, module.CLASSES)
+    labels, classes = np.array([0, 777, module.CLASSES - 1]), np.arange(module.CLASSES)
+
+    def turned(x, cos, sin):
+        return (torch.complex(*x.chunk(2, -1)) * torch.complex(cos, sin)).imag
+
+    for ours, theirs, arrays in [
+        (module.rms_norm, lambda x, w: functional.rms_norm(x, (96,), w, 1e-5), [x, weight]),
+        (module.layer_norm, lambda x, *w: functional.layer_norm(x, (96,), *w), [x, weight, bias]),
+        (lambda *a: module.rotary(*a)[1], turned, [x, weight[:48], bias[:48]]),
+        (
+            lambda x: module.cross_entropy(x, device.put(labels), device.put(classes)),
+            lambda x: functional.cross_entropy(x, torch.tensor(labels), reduction="none"),
+            [logits],
+        ),
+    ]:
+        leaves = [torch.tensor(a.astype(float), requires_grad=True) for a in arrays]
+        y = theirs(*leaves)
+        dy = bfloat16_normals(rng, *y.shape)
+        expected = [y.detach(), *torch.autograd.grad(y, leaves, torch.tensor(dy.astype(float)))]
+        given = tuple(map(device.put, arrays))
+        found = [ours(*given), *lb.vjp(ours, given, device.put(dy))]
+        for a, b in zip(found, expected, strict=True):
+            assert_close(device.get(a), b.numpy(), 0.51, scale=1e-3 * float(b.abs().mean()))
+
+
+def test_mixture(device, dtype, rng):
+    x = np.r_[rng.normal(0, 2, 59), 50].astype(dtype)[:, None]  # no density reaches the last
+    parameters = np.array([[0.25, 0.5, 0.25], [-2, 0, 1], [1, 0.5, 2]], dtype)
+    joint = exact(lambda x, w, m, v: w * mp.npdf(x, m, mp.sqrt(v)), x, *parameters)
+    shares = joint / joint.sum(1, keepdims=True)
+    mean = (shares * x.astype(float)).sum(0) / shares.sum(0)
+    variance = (shares * (x.astype(float) - mean) ** 2).sum(0) / shares.sum(0)
+    likelihood = sum(map(mp.log, joint.sum(1))) / 60
+    found = example("mixture").em_step(*map(device.put, (x, *parameters)))
+    for y, expected in zip(found, [shares.sum(0) / 60, mean, variance, likelihood], strict=True):
+        assert_close(np.ravel(device.get(y)), np.ravel(expected), 8, scale=0.1)
+
+
+def test_asian_option(device, dtype):
+    spot, grid = device.put(np.full(30, 102, dtype)), device.put(np.empty((30, 12), dtype))
+    draws = exact(mp.mpf, device.get(lb.normal_like(grid, seed=4)))
+    returns = draws * 0.2 / mp.sqrt(12) + (0.03 - 0.2**2 / 2) / 12
+    growth = np.vectorize(mp.exp)(returns.cumsum(1)).sum(1) / 12
+    pays = 102 * growth > 100
+    assert 5 < pays.sum() < 25
+    found = example("asian_option").price_and_delta(spot, grid, 4)
+    for y, terms, scale in zip(found, [102 * growth - 100, growth], [100, 1], strict=True):
+        expected = terms[pays].sum() / 30 * mp.exp(-0.03)
+        assert_close(np.ravel(device.get(y)), np.ravel(expected), 4, scale)
