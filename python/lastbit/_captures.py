@@ -17,6 +17,9 @@ _ARRAY_TYPES = frozenset(
 # Paddle's functions check the type of every argument, and hand none of them over.
 _PREDICATES = frozenset(["is_tensor", "isMaskedArray", "isMA", "paddle"])
 _PANDAS = frozenset(["pd", "pandas", "Series", "DataFrame"])
+_WRITERS = frozenset(
+    ["at", "copyto", "fill", "partition", "place", "put", "putmask", "shuffle", "sort"]
+)
 
 
 def inspect(subject: types.CodeType | type | dict[str, Any]) -> Any:
@@ -46,11 +49,23 @@ def _is_from_lastbit(value: object) -> bool:
     return value is sys.modules["lastbit"] or str(kind.__module__).startswith("lastbit")
 
 
-def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
+def _constants(code: types.CodeType) -> Iterator[object]:
+    """Its own, and those of the functions inside it."""
     for constant in code.co_consts:
+        yield constant
         if isinstance(constant, types.CodeType):
-            yield from _instructions(constant)
+            yield from _constants(constant)
+
+
+def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    for each in code, *_constants(code):
+        if isinstance(each, types.CodeType):
+            yield from dis.get_instructions(each)
+
+
+def _passes_out(constant: object) -> bool:
+    """The keywords of a call are a constant tuple."""
+    return isinstance(constant, tuple) and "out" in constant
 
 
 def _facts(code: types.CodeType) -> tuple[tuple[str, ...], tuple[str, ...], bool, bool, bool, bool]:
@@ -66,6 +81,8 @@ def _facts(code: types.CodeType) -> tuple[tuple[str, ...], tuple[str, ...], bool
     has_subscript_store = any(step.opname.startswith("STORE_S") for step in steps)
     has_writes = (
         has_subscript_store
+        or not names.isdisjoint(_WRITERS)
+        or any(map(_passes_out, _constants(code)))
         or any(name.endswith("_") and not name.startswith("_") for name in names)
         or any(step.opname == "BINARY_OP" and step.argrepr.endswith("=") for step in steps)
     )

@@ -53,11 +53,11 @@ void Segment::check_fits(nb::handle array, const Described& described) {
     throw Restart("fuse: an array is on " + to_string(described.view.device) +
                   " but another is on " + to_string(*device_));
   }
-  if (is_entangled_ || (has_writes_ && std::ranges::any_of(slots_, [&](const Slot& slot) {
-                          return slot.is_written && slot.extent.meets(described.extent);
-                        }))) {
-    entangle(array);
-  }
+  if (is_entangled_ || (has_writes_ && writes_to(described.extent))) entangle(array);
+}
+
+bool Segment::writes_to(const Extent& extent) const {
+  return std::ranges::any_of(slots_, [&](const Slot& slot) { return slot.is_written && slot.extent.meets(extent); });
 }
 
 Expr Segment::add(nb::handle array, const Described& described) {

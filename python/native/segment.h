@@ -51,6 +51,7 @@ class Segment {
   void will_write(const Expr& input, bool checks);
   Objects written() const;
   bool has_writes() const { return has_writes_; }
+  bool writes_to(const Extent& extent) const;
   // A backward pass recomputes from the inputs, so it needs copies of those that a later segment
   // may write to.
   void shield_inputs();

@@ -130,7 +130,10 @@ Term Trace::bind(StandIn& x, const Site& site) {
   }
   const Described described(array, site);
   if (mode != Mode::record && !described.adapter.is_immutable) {
-    x.is_exposed = x.is_exposed || captures.meets(x.array, described.extent);
+    // With no version counter, only the search can rule out a write through another name.
+    const bool needs_proof = captures.has_writes && !described.adapter.version;
+    x.is_exposed = x.is_exposed || (needs_proof && !captures.explore(Captures::kFar)) ||
+                   captures.meets(x.array, described.extent);
     if (x.is_exposed) return captured(array, site, library.has_labels);
     const bool may_be_exposed =
         !captures.is_complete() || (captures.has_arrays() && !described.extent.is_known());
@@ -165,6 +168,9 @@ Expr Trace::captured(nb::handle array, const Site& site, bool must_copy) {
   const Adapter& library = require_adapter(array, site);
   nb::object read = nb::borrow(array);
   if (mode != Mode::record && !library.is_immutable && !runs_next_) {
+    // A copy would miss a write that is recorded and has not run.
+    if (segment.has_writes() && segment.writes_to(Extent::of(array, library)))
+      throw Restart(site + "shares memory with a captured array, and with an argument that is written");
     const Scoped<Trace*> suspended(current(), nullptr);
     read = protection_.protect(array, library, must_copy);
   }

@@ -141,6 +141,42 @@ def test_a_captured_array_that_changes_after_it_was_read(size, library):
         assert set(library.get(f(x)).tolist()) == {6}
 
 
+@pytest.mark.parametrize("objects", [3, 1000, 30_000])
+def test_an_argument_that_changes_through_a_distant_name(objects):
+    parts = [State(None) for _ in range(objects)]
+
+    def by_index(x):
+        y = x * 2
+        parts[-1].mean[...] = 5
+        return y + x
+
+    def by_function(x):
+        y = x * 2
+        np.copyto(parts[-1].mean, 5)
+        return y + x
+
+    def by_keyword(x):
+        y = x * 2
+        np.add(2, 3, out=parts[-1].mean)
+        return y + x
+
+    for f in by_index, by_function, by_keyword:
+        parts[-1].mean = np.ones(2)
+        assert lb.fuse(f)(parts[-1].mean).tolist() == [7, 7]
+
+
+def test_a_write_reaches_an_argument_that_overlaps_a_captured_array(library):
+    whole = library.put(np.zeros(4))
+    head = whole[:2]
+
+    @lb.fuse
+    def f(middle, tail):
+        tail += 1
+        return middle + head
+
+    assert library.get(f(whole[1:3], whole[2:])).tolist() == [0, 1]
+
+
 def test_a_captured_array_stays_writable():
     weights = np.ones(LARGE)
     product, half = lb.fuse(lambda x: (x * weights, weights[::2]))(np.ones(LARGE))
