@@ -57,7 +57,8 @@ void Segment::check_fits(nb::handle array, const Described& described) {
 }
 
 bool Segment::writes_to(const Extent& extent) const {
-  return std::ranges::any_of(slots_, [&](const Slot& slot) { return slot.is_written && slot.extent.meets(extent); });
+  return std::ranges::any_of(
+      slots_, [&](const Slot& slot) { return slot.is_written && slot.extent.meets(extent); });
 }
 
 Expr Segment::add(nb::handle array, const Described& described) {

@@ -170,7 +170,8 @@ Expr Trace::captured(nb::handle array, const Site& site, bool must_copy) {
   if (mode != Mode::record && !library.is_immutable && !runs_next_) {
     // A copy would miss a write that is recorded and has not run.
     if (segment.has_writes() && segment.writes_to(Extent::of(array, library)))
-      throw Restart(site + "shares memory with a captured array, and with an argument that is written");
+      throw Restart(site +
+                    "shares memory with a captured array, and with an argument that is written");
     const Scoped<Trace*> suspended(current(), nullptr);
     read = protection_.protect(array, library, must_copy);
   }

@@ -85,21 +85,25 @@ def test_pytorch_autograd():
         world.function = wrap(world.function)
         leaves = world.call(1)
         tensors = [x for _, x in leaves if isinstance(x, torch.Tensor)]
-        facts = summary(leaves, same_storage), [x.requires_grad for x in tensors]
         loss = sum((k % 5 * x).sum() for k, x in enumerate(tensors))
-        return facts, [x.tolist() for x in torch.autograd.grad(loss, roots[:4])]
+        gradients = [x.tolist() for x in torch.autograd.grad(loss, roots[:4])]
+        tracked = {k for k, x in enumerate(tensors) if x.requires_grad}
+        return (summary(leaves, same_storage), gradients), tracked
 
     compared = 0
     for seed in range(300 * SCALE):
-        source = source_of(seed)
+        # At a bound of clamp, lastbit passes the gradient and PyTorch may not.
+        source = source_of(seed).replace("xp.clip", "lb.clamp")
         try:
-            expected = run(source, seed, lambda f: f)
+            expected, tracked = run(source, seed, lambda f: f)
         except RuntimeError as error:
             if not re.search("in-?place operation", str(error)):  # PyTorch refuses the plain one
                 raise
             continue
         try:
-            assert run(source, seed, lb.fuse) == expected
+            found, own = run(source, seed, lb.fuse)
+            assert found == expected
+            assert own <= tracked  # PyTorch also tracks a tensor after it has been overwritten
         except Exception as error:
             error.add_note(f"seed {seed}:\n{source}")
             raise
