@@ -80,6 +80,15 @@ def _spelled(record: Function, own: Function, writes: bool = False) -> Function:
     return step
 
 
+def _is_tensor(x: Any) -> bool:
+    return bool(_core.adapter_for(x).library == "PyTorch")
+
+
+def _positive(x: Any) -> Any:
+    """PyTorch's is x itself. NumPy's is a copy, and of a 0-d array a scalar."""
+    return x if _is_tensor(x) else lb.clone(x) if x.ndim else x * True
+
+
 def _entries(index: Any) -> tuple[Any, ...]:
     return index if isinstance(index, tuple) else (index,)
 
@@ -140,7 +149,7 @@ class StandIn(_core.Value):
     __or__, __ror__, __ior__ = _operators("or", "bitwise_or")
     __xor__, __rxor__, __ixor__ = _operators("xor", "bitwise_xor")
     __invert__ = _spelled(_spellings.find("invert"), operator.invert)
-    __pos__ = _spelled(lambda x: lb.clone(x) if x.ndim else x * True, operator.pos)
+    __pos__ = _spelled(_positive, operator.pos)
     __copy__ = _spelled(lb.clone, copy.copy)
     __getitem__ = _spelled(lambda x, index: _core.subscript(x, _entries(index)), operator.getitem)
     __setitem__ = _spelled(_set_item, operator.setitem, writes=True)
@@ -168,7 +177,8 @@ class StandIn(_core.Value):
 
     @_from_array("shape")
     def shape(self) -> tuple[int, ...]:
-        return _core.shape_of(self)
+        shape = _core.shape_of(self)
+        return sys.modules["torch"].Size(shape) if _is_tensor(self) else shape
 
     @_from_array("dtype")
     def dtype(self) -> Any:
@@ -185,7 +195,7 @@ class StandIn(_core.Value):
     @_from_array("size")
     def size(self) -> Any:
         """NumPy's count of elements, or PyTorch's method for the shape."""
-        if _core.adapter_for(self).library != "PyTorch":
+        if not _is_tensor(self):
             return math.prod(self.shape)
         return lambda dim=None: self.shape if dim is None else self.shape[dim]
 

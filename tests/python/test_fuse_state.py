@@ -263,6 +263,19 @@ def test_numpys_spellings_keep_their_result_types(dtype):
         assert (type(found), found.dtype) == (type(expected), expected.dtype)
 
 
+def test_pytorchs_plus_and_shapes():
+    torch = require("torch")
+
+    @lb.fuse(strict=True)
+    def f(x):
+        y = +x
+        y += (x * 2).shape.numel()
+
+    x = torch.zeros(2)
+    f(x)
+    assert x.tolist() == [2, 2]
+
+
 def test_type_tests_take_the_plain_branch():
     torch = require("torch")
 
