@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(lastbit VERSION 0.1.0 LANGUAGES CXX)
 
 option(LASTBIT_PYTHON "Build the Python module" OFF)
+option(LASTBIT_CUDA "Build the CUDA back end, which needs NVIDIA's headers" ON)
 option(LASTBIT_DEVELOP "Build the tests" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
@@ -21,15 +22,14 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 include(GNUInstallDirs)
 include(cmake/headers.cmake)
 
-file(GLOB operation_lists CONFIGURE_DEPENDS src/program/operations/*.toml)
+file(GLOB operation_lists CONFIGURE_DEPENDS src/ir/operations/*.toml)
 file(GLOB generator CONFIGURE_DEPENDS tools/generate/*.py)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${operation_lists} ${generator})
 set(generated ${PROJECT_BINARY_DIR}/generated)
 execute_process(COMMAND ${Python_EXECUTABLE} -B -m tools.generate ${generated}
                 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND_ERROR_IS_FATAL ANY)
 
-file(GLOB sources CONFIGURE_DEPENDS src/api/*.cc src/cpu/*.cc src/fuse/*.cc src/layout/*.cc
-                                    src/program/*.cc src/runtime/*.cc src/stored/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS src/*/*.cc src/backends/cpu/*.cc)
 add_library(lastbit STATIC ${sources})
 add_library(lastbit::lastbit ALIAS lastbit)
 target_compile_features(lastbit PUBLIC cxx_std_20)
@@ -40,8 +40,8 @@ target_include_directories(lastbit
   PRIVATE src ${generated}/src)
 target_link_libraries(lastbit PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 
-add_subdirectory(src/cpu/kernels)
-add_subdirectory(src/cuda)
+add_subdirectory(src/backends/cpu/kernels)
+add_subdirectory(src/backends/cuda)
 if(LASTBIT_PYTHON)
   add_subdirectory(python)
 endif()

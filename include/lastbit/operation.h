@@ -1,4 +1,4 @@
-// The list of operations, as data. Its source is src/program/operations.
+// The list of operations, as data. Its source is src/ir/operations.
 #pragma once
 
 #include <array>

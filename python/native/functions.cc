@@ -229,7 +229,7 @@ PyObject* enter(PyObject* module, PyObject* const* values, Py_ssize_t count, PyO
                                                       : run(function, arguments, request);
     } catch (const Break&) {
       if (trace != nullptr && trace->by_library) throw;  // the library takes the whole step
-      nb::dict out;
+      const nb::dict out;
       if (request.out && !function.in_place) out["out"] = request.out;
       return hand_over({nb::borrow(function.object),
                         tuple_of(std::span(arguments).first(function.arity)), out, request.out},

@@ -92,7 +92,7 @@ inline nb::object slice(nb::handle x, const nb::tuple& indices) {
 
 // x[index]. An element of a NumPy array is a scalar, which shares no memory with it.
 inline nb::object subscript(nb::handle x, const nb::tuple& indices) {
-  const nb::object part = slice(x, indices);
+  nb::object part = slice(x, indices);
   const auto is_ellipsis = [](nb::handle index) { return index.is(Py_Ellipsis); };
   if (as_stand_in(part)->array || std::any_of(indices.begin(), indices.end(), is_ellipsis))
     return part;

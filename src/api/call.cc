@@ -5,14 +5,14 @@
 #include <concepts>
 #include <cstring>
 
-#include "api/execute.h"
 #include "api/single.h"
-#include "cpu/float_mode.h"
+#include "ir/builder.h"
 #include "layout/overlap.h"
 #include "layout/plan.h"
 #include "layout/shape.h"
-#include "program/builder.h"
 #include "refuse.h"
+#include "runtime/execute.h"
+#include "runtime/float_mode.h"
 
 namespace lastbit {
 namespace {
@@ -109,7 +109,7 @@ void check_exponents(const View& y) {
 
 void convert(std::string_view function, const Operand& x, const View* out, DType dtype, Order order,
              Library& library) {
-  const cpu::DefaultFloatMode mode;
+  const DefaultFloatMode mode;
   Operands operands(function, out);
   if (x.number) {
     operands.add(encode(*x.number, dtype, function, "value"));
@@ -134,7 +134,7 @@ void convert(std::string_view function, const Operand& x, const View* out, DType
 }  // namespace
 
 void call(Op op, std::span<const Operand> arguments, const View* out, Library& library) {
-  const cpu::DefaultFloatMode mode;
+  const DefaultFloatMode mode;
   const Operation& row = operation(op);
   if (std::ssize(arguments) != row.arity)
     refuse<TypeError>(row.name, "takes ", row.arity, " arguments");

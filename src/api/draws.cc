@@ -9,7 +9,7 @@
 #include <cmath>
 #include <system_error>
 
-#include "cuda/backend.h"
+#include "backends/cuda/backend.h"
 #include "layout/shape.h"
 #include "refuse.h"
 

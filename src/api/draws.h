@@ -4,8 +4,8 @@
 #include <optional>
 #include <string_view>
 
+#include "ir/builder.h"
 #include "lastbit/recording.h"
-#include "program/builder.h"
 
 namespace lastbit {
 

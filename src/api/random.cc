@@ -3,12 +3,12 @@
 #include <array>
 
 #include "api/draws.h"
-#include "api/execute.h"
 #include "api/single.h"
-#include "cpu/float_mode.h"
 #include "layout/plan.h"
 #include "layout/shape.h"
 #include "refuse.h"
+#include "runtime/execute.h"
+#include "runtime/float_mode.h"
 
 namespace lastbit {
 namespace {
@@ -67,7 +67,7 @@ Tensor drawn(std::string_view function, Distribution distribution, const View& x
 
 void draw(std::string_view function, Distribution distribution, const View& x, const Operand& p,
           const Random& random, bool in_place, Library& library) {
-  const cpu::DefaultFloatMode mode;
+  const DefaultFloatMode mode;
   const DType dtype = draw_dtype(function, distribution, x.dtype,
                                  in_place ? std::nullopt : random.dtype, library.promotion);
   (in_place ? check_output : check_view)(function, "x", x, x.device);

@@ -1,6 +1,6 @@
 #include <sstream>
 
-#include "cuda/backend.h"
+#include "backends/cuda/backend.h"
 #include "lastbit/runtime.h"
 
 namespace lastbit {

@@ -1,6 +1,6 @@
 #include "api/single.h"
 
-#include "program/simplify.h"
+#include "ir/simplify.h"
 
 namespace lastbit {
 

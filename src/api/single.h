@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "api/compiled.h"
-#include "program/builder.h"
+#include "ir/builder.h"
+#include "runtime/compiled.h"
 
 namespace lastbit {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <new>
 
-#include "cuda/backend.h"
+#include "backends/cuda/backend.h"
 #include "layout/shape.h"
 #include "refuse.h"
 

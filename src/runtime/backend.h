@@ -6,9 +6,9 @@
 #include <span>
 #include <vector>
 
+#include "ir/kernel.h"
 #include "lastbit/library.h"
 #include "layout/plan.h"
-#include "program/kernel.h"
 
 namespace lastbit {
 
@@ -68,6 +68,9 @@ class Backend {
   // The Kernel outlives the result.
   virtual std::unique_ptr<Executable> compile(const Kernel& kernel) const = 0;
 };
+
+// Defined in backends/backends.cc.
+const Backend& backend_of(Device device);
 
 // Side by side, with the library's lock released.
 void run_jobs(const Executable::Jobs& jobs, Library& library);

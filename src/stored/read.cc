@@ -8,11 +8,11 @@
 #include <utility>
 
 #include "api/draws.h"
-#include "cpu/float_mode.h"
-#include "fuse/graph.h"
+#include "ir/graph.h"
+#include "ir/kernel.h"
 #include "layout/overlap.h"
 #include "layout/plan.h"
-#include "program/kernel.h"
+#include "runtime/float_mode.h"
 #include "stored/format.h"
 #include "stored/scanner.h"
 
@@ -440,7 +440,7 @@ std::string_view checked_body(std::string_view text) {
 }  // namespace stored
 
 std::unique_ptr<Recording> Recording::deserialise(std::string_view bytes) {
-  const cpu::DefaultFloatMode mode;
+  const DefaultFloatMode mode;
   const bool is_binary = !bytes.empty() && static_cast<u8>(bytes[0]) <= 1;  // it began with a bool
   const std::string upgraded = is_binary ? stored::upgrade_binary(bytes) : std::string();
   auto recording = std::make_unique<Recording>(Promotion{});

@@ -2,7 +2,7 @@
 #include <charconv>
 #include <concepts>
 
-#include "fuse/graph.h"
+#include "ir/graph.h"
 #include "refuse.h"
 #include "stored/format.h"
 

@@ -10,8 +10,8 @@
 #include <random>
 #include <vector>
 
+#include "backends/cpu/thresholds.h"
 #include "check/rows.h"
-#include "cpu/thresholds.h"
 #include "lastbit/lastbit.h"
 
 namespace lastbit::check {

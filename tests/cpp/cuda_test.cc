@@ -13,12 +13,12 @@
 #include <numeric>
 #include <random>
 
-#include "api/compiled.h"
-#include "cuda/backend.h"
-#include "cuda/compiler.h"
-#include "cuda/driver.h"
-#include "program/builder.h"
-#include "program/simplify.h"
+#include "backends/cuda/backend.h"
+#include "backends/cuda/compiler.h"
+#include "backends/cuda/driver.h"
+#include "ir/builder.h"
+#include "ir/simplify.h"
+#include "runtime/compiled.h"
 
 namespace lastbit {
 namespace {

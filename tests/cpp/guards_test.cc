@@ -1,5 +1,5 @@
 // Work that a `where` discards is skipped, and no bit changes.
-#include "program/guards.h"
+#include "ir/guards.h"
 
 #include <gtest/gtest.h>
 
@@ -9,10 +9,10 @@
 #include <cmath>
 #include <random>
 
-#include "cpu/map_executable.h"
-#include "cpu/packing.h"
-#include "program/builder.h"
-#include "program/simplify.h"
+#include "backends/cpu/map_executable.h"
+#include "backends/cpu/packing.h"
+#include "ir/builder.h"
+#include "ir/simplify.h"
 
 namespace lastbit {
 namespace {

@@ -1,5 +1,5 @@
 // A container's CPU quota, read from a mock of /proc and /sys.
-#include "cpu/quota.h"
+#include "backends/cpu/quota.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cuda/compiler.h"
+#include "backends/cuda/compiler.h"
 #include "lastbit/lanes/scalar.h"
 #include "lastbit/lastbit.h"
 #include "lastbit/math/philox.h"

@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cpu/target.h"
+#include "backends/cpu/target.h"
 #include "lastbit/operation.h"
 #include "lastbit/runtime.h"
 

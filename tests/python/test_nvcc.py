@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[2]
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs the CUDA toolkit")
 def test_every_real_function_compiles_in_a_kernel(tmp_path):
     includes, calls = ['#include "lastbit/lanes/scalar.h"'], []
-    for family in sorted((ROOT / "src/program/operations").glob("*.toml")):
+    for family in sorted((ROOT / "src/ir/operations").glob("*.toml")):
         includes.append(f'#include "lastbit/math/{family.stem}.h"')
         for name, row in tomllib.loads(family.read_text()).items():
             if row.get("rule", "real") in ("real", "power") and not row.get("internal"):

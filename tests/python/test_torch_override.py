@@ -90,6 +90,7 @@ def reference(name, info, x, args, kwargs):
         expected = torch.where(overflows, (q - q.round()) * torch.inf, expected).to(expected.dtype)
         # It also multiplies an overflow by an underflow where the sum is 0.
         expected = torch.where(expected.isnan() & (s >= 1e20) & (q > 1), 0, expected)
+        expected = torch.where(s.isnan(), torch.nan, expected)  # also at a pole in q
     if name in DIFFERENCES and not x.is_complex() and kwargs.get("approximate") != "tanh":
         applies, ours, _ = DIFFERENCES[name]
         where = applies(x, *args, **kwargs) if args or name == "mvlgamma" else applies(x)

@@ -12,14 +12,15 @@ def files(operations: list[Operation]) -> dict[str, str]:
     texts = {
         "include/lastbit/op.h": _enum(operations),
         "include/lastbit/functions.h": _functions(operations),
-        "src/program/operation_rows.h": _rows(operations),
-        "src/fuse/partial_rules.h": _partials(operations),
-        "src/cpu/kernels/families.h": _families(families),
-        **{f"src/cpu/kernels/{name}.cc": _kernels(name, rows) for name, rows in families.items()},
+        "src/ir/operation_rows.h": _rows(operations),
+        "src/autodiff/partial_rules.h": _partials(operations),
+        "src/backends/cpu/kernels/families.h": _families(families),
+        **{
+            f"src/backends/cpu/kernels/{name}.cc": _kernels(name, rows)
+            for name, rows in families.items()
+        },
     }
-    return {
-        path: f"// Generated from src/program/operations.\n{text}" for path, text in texts.items()
-    }
+    return {path: f"// Generated from src/ir/operations.\n{text}" for path, text in texts.items()}
 
 
 def _source(includes: list[str], namespace: str, body: str, *, header: bool = True) -> str:
@@ -145,7 +146,10 @@ def _kernels(family: str, operations: list[Operation]) -> str:
         for op in operations
     )
     body += f"\nextern constexpr OpKernels k_{family}_kernels[] = {{\n{rows}}};\n"
-    includes = ["cpu/kernels/draws.h" if draws else "cpu/kernels/map.h", f"lastbit/math/{family}.h"]
+    includes = [
+        "backends/cpu/kernels/draws.h" if draws else "backends/cpu/kernels/map.h",
+        f"lastbit/math/{family}.h",
+    ]
     return _source(includes, "lastbit::cpu::LASTBIT_TARGET", body, header=False)
 
 
@@ -157,4 +161,4 @@ def _families(families: dict[str, list[Operation]]) -> str:
         f"  &k_{name}_kernels[{k}],\n" for name, ops in families.items() for k in range(len(ops))
     )
     body += f"\ninline constexpr const OpKernels* kKernelsByOp[] = {{\n{rows}}};\n"
-    return _source(["cpu/target.h"], "lastbit::cpu::LASTBIT_TARGET", body)
+    return _source(["backends/cpu/target.h"], "lastbit::cpu::LASTBIT_TARGET", body)

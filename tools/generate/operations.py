@@ -1,11 +1,11 @@
-"""Reads src/program/operations, whose README describes the keys."""
+"""Reads src/ir/operations, whose README describes the keys."""
 
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-LIST = Path(__file__).parents[2] / "src/program/operations"
+LIST = Path(__file__).parents[2] / "src/ir/operations"
 
 
 @dataclass(frozen=True)

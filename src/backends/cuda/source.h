@@ -1,0 +1,14 @@
+// A kernel's CUDA source: the operands and the body, around the loops of device/.
+#pragma once
+
+#include <string>
+
+#include "backends/cuda/variant.h"
+
+namespace lastbit::cuda {
+
+std::string kernel_source(const Kernel& kernel, const Variant& variant);
+
+inline constexpr const char* kUploadSource = "#include \"backends/cuda/device/upload.h\"\n";
+
+}  // namespace lastbit::cuda

@@ -1,0 +1,412 @@
+#include "passes/dataflow.h"
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+#include <limits>
+#include <map>
+#include <tuple>
+
+#include "ir/node_set.h"
+#include "ir/simplify.h"
+#include "layout/overlap.h"
+#include "layout/shape.h"
+#include "passes/epochs.h"
+#include "runtime/execute.h"
+
+namespace lastbit {
+namespace {
+
+using Facts = Dataflow::Facts;
+using Memory = Dataflow::Memory;
+constexpr int kNone = Dataflow::kNone;
+
+// Work on a broadcast operand gets a pass of its own from this cost on. On the CPU that must save
+// more than the pass takes; on a GPU the size has no say, or it would compile.
+constexpr int kHoistedCost = 12;
+constexpr double kHoistedSavings = 30'000;
+constexpr int kHoistedValues = 32;
+constexpr i64 kFar = std::numeric_limits<i64>::max();
+
+// At most, but for hoisted values.
+i64 count_leaves(const Graph& graph) {
+  i64 count = 0;
+  for (NodeId id = 0; id < graph.nodes.size(); ++id) {
+    constexpr std::array kReads = {Kind::load,  Kind::index,  Kind::view,
+                                   Kind::embed, Kind::reduce, Kind::scan};
+    if (!graph.details[id].is_place) count += std::ranges::count(kReads, graph.nodes[id].kind);
+  }
+  return count;
+}
+
+class Lowering {
+ public:
+  Lowering(const Graph& graph, const Arrays& arrays, Dataflow::Options options, Dataflow& flow)
+      : graph_(graph),
+        arrays_(arrays),
+        options_(options),
+        flow_(flow),
+        epochs_(flow),
+        known_(graph.nodes.size()),
+        lowered_(graph.nodes.size()),
+        facts_(flow.facts),
+        has_many_leaves_(count_leaves(graph) > flow.traits.most_operands * 2 / 3) {
+    flow.nodes.reserve(graph.nodes.size());
+    facts_.reserve(graph.nodes.size());
+    flow.leaves.reserve(arrays.inputs.size() + 2);
+    flow.locals.reserve(graph.results.size());
+    flow.tasks.reserve(graph.results.size() + graph.stores.size());
+
+    const std::vector<bool> live = live_nodes();
+    auto next = graph.stores.begin();
+    for (NodeId id = 0; id <= graph.nodes.size(); ++id) {
+      for (; next != graph.stores.end() && next->position == id; ++next) {
+        const Memory target = place(next->place);
+        check_output("fuse", "an array updated in place", target.view, flow.device);
+        store(target, graph.shape_of(next->place), lowered_[next->value]);
+      }
+      if (id < graph.nodes.size() && live[id] && !graph.details[id].is_place)
+        lowered_[id] = lower(id);
+    }
+  }
+
+  void add_result(int k) {
+    const NodeId result = graph_.results[k].node;
+    const NodeId value = lowered_[result];
+    if (const View* const out = arrays_.outs.empty() ? nullptr : arrays_.outs[k]) {
+      store({.view = *out, .array = static_cast<int>(arrays_.inputs.size()) + k},
+            graph_.shape_of(result), cast(value, out->dtype));
+      return;
+    }
+    int local = whole_local(value, graph_.dims(result));
+    if (local == kNone) {
+      local = flow_.add_local(graph_.shape_of(result), value);
+      add_task(value, graph_.shape_of(result), flow_.memory_of(local));
+    }
+    flow_.locals[local].result = k;
+  }
+
+ private:
+  std::vector<bool> live_nodes() const {
+    std::vector<bool> live(graph_.nodes.size());
+    for (const Expr& result : graph_.results) live[result.node] = true;
+    for (const Graph::Store& store : graph_.stores) live[store.value] = true;
+    mark_arguments(graph_.nodes, live);
+    return live;
+  }
+
+  Memory place(NodeId id) const {
+    const Node& node = graph_.nodes[id];
+    if (node.kind == Kind::input)
+      return {.view = arrays_.inputs[node.slot], .array = static_cast<int>(node.slot)};
+    Memory part = place(node.args[0]);
+    part.view = graph_.windows[node.slot].of(part.view);
+    return part;
+  }
+
+  NodeId lower(NodeId id) {
+    Node node = graph_.nodes[id];
+    const ShapeId shape = graph_.shape_of(id);
+    if (node.kind == Kind::load) return load(place(node.args[0]));
+    const NodeId argument = node.args[0];
+    for (int k = 0; k < node.arity; ++k) node.args[k] = lowered_[node.args[k]];
+    switch (node.kind) {
+      case Kind::identity:
+      case Kind::constant:
+        return node.args[0];
+      case Kind::index:
+        return index(graph_.windows[node.slot], shape,
+                     node.arity == 0 ? kNone : facts_[node.args[0]].exemplar);
+      case Kind::view:
+        return view(node.args[0], graph_.dims(argument), graph_.windows[node.slot], shape);
+      case Kind::embed:
+        return embed(node, graph_.shape_of(argument), shape);
+      case Kind::reduce:
+      case Kind::scan:
+        return combine(node, graph_.shape_of(argument), shape);
+      default:
+        return elementwise(node);
+    }
+  }
+
+  NodeId elementwise(Node node) {
+    if (has_many_leaves_) limit_leaves(node);
+    Facts facts{.shape = 0, .cost = cost_of(node)};
+    for (const NodeId argument : node.arguments()) {
+      facts.shape = flow_.shapes.broadcast(facts.shape, facts_[argument].shape).value_or(0);
+    }
+    for (int k = 0; k < node.arity; ++k) {
+      const Facts& given = facts_[node.args[k] = hoisted(node.args[k], facts.shape)];
+      facts.has_index = facts.has_index || given.has_index;
+      if (given.shape == facts.shape) facts.cost = std::min(facts.cost + given.cost, 1 << 20);
+      if (given.exemplar != facts.exemplar && leaf_size(given.exemplar) > leaf_size(facts.exemplar))
+        facts.exemplar = given.exemplar;
+    }
+    return merged(node, facts);
+  }
+
+  // The sorted leaves that a node's arguments are computed from.
+  std::vector<NodeId> leaves_under(const Node& node) const {
+    std::vector<NodeId> all;
+    for (const NodeId argument : node.arguments()) {
+      std::vector<NodeId> both;
+      std::ranges::set_union(all, leaves_of_[argument], std::back_inserter(both));
+      all = std::move(both);
+    }
+    return all;
+  }
+
+  // Stores arguments in memory until the node needs at most a third of a pass's operands, so that
+  // many tasks fit in each pass.
+  void limit_leaves(Node& node) {
+    const auto count = [&](NodeId id) { return leaves_of_[id].size(); };
+    while (std::ssize(leaves_under(node)) > flow_.traits.most_operands / 3) {
+      NodeId& widest = *std::ranges::max_element(std::span(node.args).first(node.arity), {}, count);
+      widest = in_memory(widest);
+    }
+  }
+
+  // A function that is called twice, say for its value and its derivative, repeats its numbers.
+  NodeId merged(const Node& node, const Facts& facts) {
+    Node by_value = node;
+    for (int k = 0; k < node.arity && options_.merges_equal_numbers; ++k) {
+      const Node& given = flow_.nodes[node.args[k]];
+      if (given.kind != Kind::number) continue;
+      const std::pair value(given.dtype, graph_.numbers[given.slot]);
+      by_value.args[k] = first_with_value_.emplace(value, node.args[k]).first->second;
+    }
+    const auto fresh = static_cast<NodeId>(flow_.nodes.size());
+    const NodeId id = known_.insert(by_value, fresh);
+    if (id == fresh) return append(node, facts);
+    for (int k = 0; k < node.arity; ++k) {
+      if (const NodeId kept = flow_.nodes[id].args[k]; kept != node.args[k])
+        flow_.equal_numbers.emplace_back(flow_.nodes[kept].slot, flow_.nodes[node.args[k]].slot);
+    }
+    return id;
+  }
+
+  NodeId append(const Node& node, const Facts& facts) {
+    flow_.nodes.push_back(node);
+    facts_.push_back(facts);
+    const auto id = static_cast<NodeId>(facts_.size() - 1);
+    if (has_many_leaves_)
+      leaves_of_.push_back(is_leaf(node) ? std::vector{id} : leaves_under(node));
+    return id;
+  }
+
+  NodeId cast(NodeId value, DType dtype) {
+    if (flow_.nodes[value].dtype == dtype) return value;
+    Builder steps;
+    steps.cast(steps.add(Kind::input, flow_.nodes[value].dtype, {}), dtype);
+    Facts facts = facts_[value];
+    facts.stored_as = kNone;
+    std::vector<NodeId> ids{value};
+    for (Node step : std::span(steps.nodes).subspan(1)) {
+      for (int k = 0; k < step.arity; ++k) step.args[k] = ids[step.args[k]];
+      ids.push_back(append(step, facts));
+    }
+    return ids.back();
+  }
+
+  i64 leaf_size(int leaf) const { return leaf == kNone ? -1 : flow_.leaves[leaf].view.size(); }
+
+  NodeId add_leaf(const Memory& memory, ShapeId shape, Kind kind = Kind::input) {
+    const auto leaf = static_cast<int>(flow_.leaves.size());
+    flow_.leaves.push_back(memory);
+    const DType dtype = kind == Kind::index ? DType::uint64 : memory.view.dtype;
+    return append({.kind = kind, .dtype = dtype, .slot = static_cast<u32>(leaf)},
+                  {.shape = shape, .exemplar = leaf, .has_index = kind == Kind::index});
+  }
+
+  NodeId index(const Window& counter, ShapeId shape, int exemplar) {
+    View bytes;
+    bytes.data = advanced(nullptr, counter.starts[0]);
+    bytes.dtype = DType::uint8;
+    bytes.shape = counter.shape;
+    bytes.strides = counter.steps;
+    const NodeId leaf = add_leaf({.view = bytes}, shape, Kind::index);
+    facts_[leaf].exemplar = exemplar;
+    return leaf;
+  }
+
+  // An array that its own strides broadcast counts as the smaller one.
+  NodeId load(Memory memory) {
+    View& view = memory.view;
+    for (int k = 0; k < view.rank(); ++k) {
+      if (view.strides[k] == 0 && view.shape[k] > 1) view.shape[k] = 1;
+    }
+    if (const std::optional<NodeId> known = epochs_.value_of(view)) return *known;
+    memory.epoch = flow_.last_epoch;
+    const NodeId leaf = add_leaf(memory, flow_.shapes.id_of(view.shape));
+    epochs_.add_load(leaf);
+    return leaf;
+  }
+
+  void store(Memory memory, ShapeId shape, NodeId value) {
+    epochs_.overwrite(memory.view);
+    memory.epoch = flow_.last_epoch;
+    add_task(value, shape, memory);
+    epochs_.add_store(flow_.tasks.size() - 1);
+  }
+
+  Dataflow::Task& add_task(NodeId value, ShapeId shape, const Memory& target) {
+    value = hoisted(value, shape);
+    if (target.local != kNone) flow_.locals[target.local].written += target.view.size();
+    return flow_.tasks.emplace_back(
+        Dataflow::Task{value, shape, target, static_cast<NodeId>(flow_.nodes.size())});
+  }
+
+  // The local array that a value is the whole of, if no result has claimed it.
+  int whole_local(NodeId value, const Dims& shape) const {
+    if (flow_.nodes[value].kind != Kind::input) return kNone;
+    const Memory& leaf = flow_.leaves[flow_.nodes[value].slot];
+    const bool is_whole = leaf.local != kNone && flow_.locals[leaf.local].result == kNone &&
+                          leaf.view.shape == shape &&
+                          is_same_view(leaf.view, flow_.locals[leaf.local].view);
+    return is_whole ? leaf.local : kNone;
+  }
+
+  NodeId in_memory(NodeId value) {
+    if (flow_.nodes[value].kind == Kind::input) return value;
+    if (facts_[value].stored_as == kNone) {
+      const ShapeId shape = facts_[value].shape;
+      const int local = flow_.add_local(shape, value);
+      add_task(value, shape, flow_.memory_of(local));
+      const NodeId leaf = add_leaf(flow_.memory_of(local), shape);
+      facts_[value].stored_as = static_cast<int>(leaf);
+    }
+    return facts_[value].stored_as;
+  }
+
+  // A value for use at a larger shape: from memory, if computing it once per element pays.
+  NodeId hoisted(NodeId value, ShapeId shape) {
+    const Facts facts = facts_[value];
+    if (facts.shape == shape || facts.cost < kHoistedCost) return value;
+    if (facts.stored_as != kNone) return facts.stored_as;
+    const i64 distinct = flow_.shapes[facts.shape].product();
+    const i64 repeats = flow_.shapes[shape].product() - distinct;
+    const i64 bytes = distinct * size_of(flow_.nodes[value].dtype);
+    if (repeats <= 0 || hoisted_values_ == kHoistedValues) return value;
+    const bool pays =
+        flow_.traits.compiles || static_cast<double>(repeats) * facts.cost >= kHoistedSavings;
+    if (!pays || bytes > options_.budget - hoisted_bytes_) return value;
+    ++hoisted_values_;
+    hoisted_bytes_ += bytes;
+    const NodeId leaf = in_memory(value);
+    flow_.locals.back().is_hoisted = true;
+    return leaf;
+  }
+
+  NodeId view(NodeId value, const Dims& whole, const Window& window, ShapeId shape) {
+    if (facts_[value].shape == 0) return value;
+    const NodeId stored = in_memory(value);
+    Memory memory = flow_.leaves[flow_.nodes[stored].slot];
+    Dims strides;
+    for (int k = 0; k < whole.size(); ++k)
+      strides.push_back(broadcast_stride(memory.view, whole.size(), k));
+    memory.view.strides = strides;
+    memory.view = window.of(memory.view);
+    return add_leaf(memory, shape);
+  }
+
+  NodeId embed(const Node& node, ShapeId walked, ShapeId shape) {
+    const int local = node.arity == 2 ? flow_.leaves[flow_.nodes[node.args[1]].slot].local
+                                      : flow_.add_local(shape, node.args[0], false);
+    add_task(node.args[0], walked,
+             {.view = graph_.windows[node.slot].of(flow_.locals[local].view), .local = local});
+    return add_leaf(flow_.memory_of(local), shape);
+  }
+
+  // A reduction or a scan: a task that writes a local array. With one term in a row it is a copy.
+  NodeId combine(const Node& node, ShapeId walked, ShapeId shape) {
+    const RowAxes rows = graph_.rows_of(node, flow_.shapes[walked]);
+    const u64 direction = node.kind == Kind::scan ? node.slot : rows.axes;
+    const auto [known, is_new] = combined_.emplace(
+        std::tuple(node.args[0], walked, shape, direction, node.kind, node.op), 0);
+    if (!is_new) return known->second;
+    const bool is_scan = node.kind == Kind::scan;
+    const int local = flow_.add_local(shape, node.args[0], is_scan);
+    Memory target = flow_.memory_of(local);
+    if (!is_scan) target.view = graph_.windows[node.slot].of(target.view);
+    Dataflow::Task& task = add_task(node.args[0], walked, target);
+    if (rows.axes != 0) {
+      task.action = is_scan ? Sink::Action::scan : Sink::Action::reduce;
+      task.combiner = node.op;
+      task.rows = rows;
+      task.lies_across = lies_across(facts_[task.value].exemplar, flow_.shapes[walked], rows.axes);
+    }
+    return known->second = add_leaf(flow_.memory_of(local), shape);
+  }
+
+  // Whether a leaf that varies along the rows varies faster from one to the next.
+  bool lies_across(int leaf, const Dims& shape, u64 axes) const {
+    std::array<i64, 2> closest = {kFar, kFar};  // across and along
+    for (int k = 0; k < shape.size() && leaf != kNone; ++k) {
+      const i64 step = std::abs(broadcast_stride(flow_.leaves[leaf].view, shape.size(), k));
+      if (step != 0) closest[axes >> k & 1] = std::min(closest[axes >> k & 1], step);
+    }
+    return closest[0] < closest[1] && closest[1] != kFar;
+  }
+
+  const Graph& graph_;
+  const Arrays& arrays_;
+  Dataflow::Options options_;
+  Dataflow& flow_;
+  Epochs epochs_;
+  NodeSet known_;
+  std::map<std::pair<DType, u64>, NodeId> first_with_value_;  // of the numbers
+  std::vector<NodeId> lowered_;
+  std::vector<Facts>& facts_;
+  std::map<std::tuple<NodeId, ShapeId, ShapeId, u64, Kind, Op>, NodeId> combined_;
+  bool has_many_leaves_;
+  std::vector<std::vector<NodeId>> leaves_of_;  // by node, if it has
+  int hoisted_values_ = 0;
+  i64 hoisted_bytes_ = 0;
+};
+
+bool stores_over_part_of_a_load(const Dataflow& flow) {
+  return std::ranges::any_of(flow.tasks, [&](const Dataflow::Task& task) {
+    const View& target = task.target.view;
+    return task.target.array != kNone && std::ranges::any_of(flow.leaves, [&](const Memory& leaf) {
+             return leaf.array != kNone && !is_same_view(leaf.view, target) &&
+                    may_overlap(leaf.view, target);
+           });
+  });
+}
+
+}  // namespace
+
+int Dataflow::add_local(ShapeId shape, NodeId like, bool takes_order) {
+  View view;
+  view.dtype = nodes[like].dtype;
+  view.device = device;
+  view.shape = shapes[shape];
+  const int leaf = takes_order ? facts[like].exemplar : kNone;
+  const std::array exemplar = {leaf == kNone ? nullptr : &leaves[leaf].view};
+  view.strides = dense_strides(view.shape, size_of(view.dtype),
+                               std::span(exemplar).first(leaf == kNone ? 0 : 1));
+  locals.push_back({.view = view});
+  return static_cast<int>(locals.size() - 1);
+}
+
+Dataflow::Dataflow(const Graph& graph, const Arrays& arrays, Options options)
+    : device(arrays.device),
+      traits(options.traits),
+      array_count(arrays.count()),
+      shapes(graph.shapes) {
+  Lowering lowering(graph, arrays, options, *this);
+  for (int k = 0; k < std::ssize(graph.results); ++k) lowering.add_result(k);
+
+  has_partial_overlap = last_epoch != 0 || stores_over_part_of_a_load(*this);
+
+  // Up to here the caller's memory had its addresses, which told what overlaps.
+  const auto make_relative = [&](Memory& memory) {
+    if (memory.array == kNone) return;
+    memory.view.data =
+        advanced(memory.view.data, -reinterpret_cast<i64>(arrays[memory.array]->data));
+  };
+  std::ranges::for_each(leaves, make_relative);
+  std::ranges::for_each(tasks, make_relative, &Task::target);
+}
+
+}  // namespace lastbit

@@ -1,0 +1,35 @@
+// Orders the loads and stores of the caller's memory. Within an epoch, a load sees memory as it was
+// before that epoch's stores, unless it is of exactly the elements that one of them wrote.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "passes/dataflow.h"
+
+namespace lastbit {
+
+class Epochs {
+ public:
+  explicit Epochs(Dataflow& flow) : flow_(flow) {}
+
+  // Each of these two starts a new epoch if a store of this one overlaps the view only in part.
+  // The node with the view's present values, if this epoch has loaded or stored them.
+  std::optional<NodeId> value_of(const View& view);
+  // Drops the task of this epoch that stores exactly there, if there is one.
+  void overwrite(const View& view);
+
+  void add_load(NodeId leaf) { loads_.push_back(leaf); }
+  void add_store(std::size_t task) { stores_.push_back(task); }
+
+ private:
+  std::optional<std::size_t> store_to(const View& view);
+
+  Dataflow& flow_;
+  std::vector<NodeId> loads_;
+  std::vector<std::size_t> stores_;
+};
+
+bool is_same_view(const View& a, const View& b);
+
+}  // namespace lastbit
