@@ -44,7 +44,7 @@ class Call {
       : lowered_(lowered),
         arrays_(arrays),
         numbers_(numbers),
-        locals_(lowered.locals.size(), &memory_) {}
+        locals_(lowered.locals.size(), nullptr, &memory_) {}
 
   // All before the first pass, so that only the copy of an overlapping input can fail midway.
   void allocate(Library& library, Scratch& scratch) {
