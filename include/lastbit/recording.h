@@ -88,6 +88,12 @@ struct Dependence {
   std::vector<int> reads;    // the inputs whose values those gradients need
 };
 
+// A function whose results each read the others from further inputs, one for each result.
+struct Links {
+  std::unique_ptr<Recording> recording;
+  std::vector<int> order;  // of the results, in which each comes after those that it reads
+};
+
 // A bit for each argument whose value the derivative by that argument needs.
 u32 partial_reads(Op op, int argument);
 
@@ -196,6 +202,9 @@ class Recording {
   std::unique_ptr<Recording> batched(i64 count) const;
   // Leaves out the results that no gradient leads from to a `tracked` input. Refuses writes.
   std::vector<Dependence> dependencies(std::span<const int> tracked) const;
+  // Before `finish`. Its results are `values` and then what each written input will hold. It is
+  // empty if none of those is computed from another.
+  Links links(std::span<const Expr> values) const;
   // For a library that reduces, scans and slices its arrays itself, block by block.
   Stages stages() const;
 

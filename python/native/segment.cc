@@ -120,6 +120,27 @@ void Segment::shield_inputs() {
   inputs = to_objects(invoke(adapter->self.attr("shielded"), to_list(inputs), to_list(written())));
 }
 
+bool Segment::needs_gradient() {
+  if (!was_tracking_) return false;
+  const nb::object needs = adapter->self.attr("needs_gradient");
+  while (untracked_inputs_ < inputs.size() && !invoke(needs, inputs[untracked_inputs_]).is(Py_True))
+    ++untracked_inputs_;
+  return untracked_inputs_ < inputs.size();
+}
+
+nb::object Segment::linker(std::string_view name, std::span<const Expr> values, bool writes_later,
+                           std::vector<int>& order) {
+  Links links = recording->links(values);
+  if (!links.recording || !needs_gradient()) return {};
+  order = std::move(links.order);
+  const int count = static_cast<int>(links.recording->result_types().size());
+  Recorded recorded{std::move(links.recording), std::string(name),
+                    static_cast<int>(inputs.size()) + count, count, elementwise};
+  return invoke(adapter->self.attr("with_tracking"), true,
+                nb::module_::import_("lastbit._adapters._links").attr("Linker"), adapter->self,
+                nb::cast(std::move(recorded)), to_list(inputs), has_writes_ || writes_later);
+}
+
 bool Segment::has_other_mode() const {
   return adapter->is_tracking && call_with(adapter->is_tracking).is(Py_True) != was_tracking_;
 }

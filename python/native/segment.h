@@ -56,6 +56,14 @@ class Segment {
   // may write to.
   void shield_inputs();
 
+  // Whether autograd follows one of the inputs.
+  bool needs_gradient();
+  // Null unless autograd must be told that one of `values` and the written inputs is computed from
+  // another. Else a Linker of lastbit/_adapters/_links.py, and the order in which it takes them.
+  nb::object linker(std::string_view name, std::span<const Expr> values, bool writes_later,
+                    std::vector<int>& order);
+
+  bool was_tracking() const { return was_tracking_; }
   // Whether autograd has been turned on or off since the first array joined.
   bool has_other_mode() const;
   Recorded finish(std::string_view name, std::span<const Expr> results);
@@ -83,8 +91,9 @@ class Segment {
   std::optional<Device> device_;
   bool was_tracking_ = false;
   bool has_writes_ = false;
-  bool is_entangled_ = false;     // memory that is written is also read through another view
-  std::size_t plain_inputs_ = 0;  // the first so many are known to take writes in place
+  bool is_entangled_ = false;         // memory that is written is also read through another view
+  std::size_t untracked_inputs_ = 0;  // the first so many are known to need no gradient
+  std::size_t plain_inputs_ = 0;      // the first so many are known to take writes in place
 };
 
 }  // namespace lastbit::python

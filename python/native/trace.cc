@@ -299,7 +299,9 @@ nb::object Trace::write(Site site, nb::handle target, bool any_cast, const Compu
     segment.will_write(x != nullptr && x->parent ? x->root().expr : place, mode != Mode::record);
     const Expr after = segment.recording->assign(site.function, place, value, any_cast);
     if (x != nullptr && !x->array) x->expr = after;
-    return runs_next_;
+    // Under autograd a write gives all views of that memory new nodes, which later steps must see.
+    const bool is_to_input = x == nullptr || x->root().array;
+    return runs_next_ || (is_to_input && can_break() && segment.needs_gradient());
   });
   if (runs_next) flush();
   return nb::borrow(target);

@@ -140,6 +140,9 @@ class Trace {
                    std::span<const nb::object> kept, bool is_last);
   void run(std::span<const Expr> results, Objects outs, std::span<const nb::object> kept,
            bool is_last);
+  // `values` are the arrays of those that are no views. For the rest, see Segment::linker.
+  void settle(const Objects& pending, std::span<nb::object> values, nb::handle linker,
+              std::span<const int> order);
   void settle(StandIn& x, nb::object array);
 
   std::string_view name_;

@@ -91,30 +91,58 @@ void Trace::run(std::span<const Expr> results, Objects outs, std::span<const nb:
     for (const nb::object& array : segment.written()) save(array);
     if (captures.has_writes && (!values.empty() || segment.has_writes())) segment.shield_inputs();
   }
+  std::vector<int> order;
+  nb::object linker;
+  if (segment.was_tracking() && (pending.size() > 1 || segment.has_writes())) {
+    std::vector<Expr> all;
+    all.reserve(pending.size());
+    for (const nb::object& x : pending) all.push_back(as_stand_in(x)->expr);
+    linker = segment.linker(name_, all, !is_last && captures.has_writes, order);
+  }
   Objects arrays;
   if (!values.empty() || segment.has_writes()) arrays = segment.run(name_, values, outs);
   if (is_last && segment.has_writes() && PyErr_CheckSignals() != 0)
     interruption = std::make_exception_ptr(nb::python_error());
 
-  // A parent comes before its views.
-  auto next = arrays.begin() + std::ssize(results);
   const auto settle_all = [&] {
-    for (const nb::object& object : pending) {
-      StandIn& x = *as_stand_in(object);
-      nb::object array = x.parent ? array_of(x) : std::move(*next++);
-      if (x.labels) {
-        array = invoke(x.labels.attr("wrap"), array);
-      } else if (x.is_scalar && is_ndarray(array)) {
-        array = to_scalar(array);
-      }
-      settle(x, std::move(array));
-    }
+    settle(pending, std::span(arrays).subspan(results.size()), linker, order);
   };
-  if (std::ssize(pending) > std::ssize(values) - std::ssize(results) && segment.has_other_mode()) {
+  const bool has_views = std::ssize(pending) > std::ssize(values) - std::ssize(results);
+  if ((has_views || linker) && segment.has_other_mode()) {
     invoke(segment.adapter->self.attr("with_tracking"),
            !call_with(segment.adapter->is_tracking).is(Py_True), nb::cpp_function(settle_all));
   } else {
     settle_all();
+  }
+}
+
+void Trace::settle(const Objects& pending, std::span<nb::object> values, nb::handle linker,
+                   std::span<const int> order) {
+  Objects arrays;
+  arrays.reserve(pending.size());
+  auto next = values.begin();
+  for (const nb::object& x : pending)
+    arrays.push_back(as_stand_in(x)->parent ? nb::object() : std::move(*next++));
+  const auto settle_one = [&](int k, bool is_linked) {
+    StandIn& x = *as_stand_in(pending[k]);
+    nb::object array = x.parent ? array_of(x) : std::move(arrays[k]);
+    if (is_linked) array = invoke(linker.attr(x.parent ? "viewed" : "computed"), k, array);
+    if (x.labels) {
+      array = invoke(x.labels.attr("wrap"), array);
+    } else if (x.is_scalar && is_ndarray(array)) {
+      array = to_scalar(array);
+    }
+    settle(x, std::move(array));
+  };
+  // In either order, a parent comes before its views.
+  const int count = static_cast<int>(pending.size());
+  const Objects written = linker ? segment.written() : Objects();
+  for (const int k : order) {
+    if (k < count) settle_one(k, true);
+    if (k >= count) invoke(linker.attr("written"), k, written[k - count]);
+  }
+  for (int k = 0; k < count; ++k) {
+    if (!as_stand_in(pending[k])->array) settle_one(k, false);
   }
 }
 

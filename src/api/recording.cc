@@ -103,8 +103,9 @@ Expr Recording::cast(const Term& x, DType dtype) {
   NodeId node = graph.settle(
       given != nullptr ? graph.stored(value_of(graph, *given), dtype)
                        : graph.add_number(encode(std::get<Number>(x), dtype, "astype", "x")));
-  // Like any new array, it takes in-place steps of its own.
-  if (graph.details[node].is_shared) node = graph.settle(graph.add(Kind::identity, dtype, {node}));
+  // Like any new array, it takes in-place steps and gradients of its own.
+  if (graph.details[node].is_shared || (given != nullptr && node == graph.read(given->node)))
+    node = graph.settle(graph.add(Kind::identity, dtype, {node}));
   return shaped(node, dtype, Strength::array);
 }
 

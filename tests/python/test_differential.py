@@ -86,9 +86,10 @@ def test_pytorch_autograd():
         leaves = world.call(1)
         tensors = [x for _, x in leaves if isinstance(x, torch.Tensor)]
         loss = sum((k % 5 * x).sum() for k, x in enumerate(tensors))
-        gradients = [x.tolist() for x in torch.autograd.grad(loss, roots[:4])]
-        tracked = {k for k, x in enumerate(tensors) if x.requires_grad}
-        return (summary(leaves, same_storage), gradients), tracked
+        tracked = {k: x for k, x in enumerate(tensors) if x.requires_grad}
+        gradients = [x.tolist() for x in torch.autograd.grad(loss, [*roots[:4], *tracked.values()])]
+        by_results = dict(zip(tracked, gradients[4:], strict=True))
+        return (summary(leaves, same_storage), gradients[:4]), by_results
 
     compared = 0
     for seed in range(300 * SCALE):
@@ -103,7 +104,8 @@ def test_pytorch_autograd():
         try:
             found, own = run(source, seed, lb.fuse)
             assert found == expected
-            assert own <= tracked  # PyTorch also tracks a tensor after it has been overwritten
+            # PyTorch also tracks a tensor after it has been overwritten.
+            assert own == {k: tracked[k] for k in own}
         except Exception as error:
             error.add_note(f"seed {seed}:\n{source}")
             raise

@@ -191,3 +191,8 @@ def test_a_result_depends_only_on_what_it_was_computed_from():
         return [*seen, unused.grad is None], [get(x).tolist() for x in (w.grad, v.grad, average)]
 
     assert run(lb.fuse(f)) == run(f) == ([True] * 4, [[2, 4], [2.5, 3], [2.5, 3]])
+
+
+def test_a_result_gets_the_gradient_of_one_computed_from_it():
+    y, z = lb.fuse(lambda x: (y := x + 1, y * y))(put([0.5, 2.0], tracked=True))
+    assert get(paddle.grad(z.sum(), y)[0]).tolist() == [3, 6]

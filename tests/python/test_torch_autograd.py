@@ -491,3 +491,71 @@ def test_transforms_draw_as_eager_mode_does(leaf):
     eager = torch.autograd.grad(f(x).sum(), x)[0]
     torch.manual_seed(1)
     same(torch.func.grad(lambda x: f(x).sum())(x.detach()), eager)
+
+
+def lstm_cell(gates, c):
+    i, f, g, o = (gates[:, k::4] for k in range(4))
+    c = torch.sigmoid(f) * c + torch.sigmoid(i) * torch.tanh(g)
+    return torch.sigmoid(o) * torch.tanh(c), c
+
+
+def through_a_break(x, c):
+    y = x.exp()
+    z = y * y
+    return z @ x.T, y, z
+
+
+def written_then_read(x, c):
+    c *= x[:, :1].sum().detach()
+    y = c.sin()
+    return y * c, y, c
+
+
+def written_from_a_result(x, c):
+    y = c.exp()
+    c.copy_(y * y)
+    return y, c, c * y
+
+
+def written_after_a_break(x, c):
+    y = x * 2
+    z = y.exp() @ x.T
+    y += 1
+    return y, z
+
+
+FEEDING = {
+    "a cell": lstm_cell,
+    "a chain": lambda x, c: (y := x.exp(), z := y * y, z.sin() * y),
+    "statistics": lambda x, c: (m := x.mean(1, True), v := (x - m).square().mean(1, True), x / v),
+    "a copy": lambda x, c: (y := x.clone(), y * x),
+    "a slice of an input": lambda x, c: (y := x[1:], y[0] * x),
+    "a slice of a result": lambda x, c: (y := x.exp(), z := y[1:], z * y[:1]),
+    "a mask": lambda x, c: (m := x > 0.5, y := x * x, torch.where(m, y, x)),
+    "a detached result": lambda x, c: (y := x.exp(), z := y.detach(), y * z),
+    "a break": through_a_break,
+    "a write after a break": written_after_a_break,
+    "a write that is read": written_then_read,
+    "a write from a result": written_from_a_result,
+}
+
+
+@pytest.mark.parametrize("case", FEEDING)
+def test_a_result_gets_the_gradient_of_those_computed_from_it(case, leaf):
+    x, c = leaf(2, 12), leaf(2, 3)
+
+    def gradients(f):
+        results = [y for y in f(x, c * 1) if y.requires_grad]
+        loss = sum(y.sin().sum() for y in results)
+        first = torch.autograd.grad(loss, [x, c, *results], create_graph=True, allow_unused=True)
+        penalty = sum(g.square().sum() for g in first if g is not None)
+        return results, first, torch.autograd.grad(penalty, [x, c], allow_unused=True)
+
+    assert_close(gradients(lb.fuse(FEEDING[case])), gradients(FEEDING[case]))
+
+
+def test_linked_results_keep_their_bits_and_tangents(leaf):
+    f = lb.fuse(FEEDING["a chain"])
+    x = leaf(50, dtype=torch.bfloat16)
+    assert_close(f(x, x), f(x.detach(), x.detach()), rtol=0, atol=0)
+    check_all_modes(f, (leaf(3), leaf(3)))

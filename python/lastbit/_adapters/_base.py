@@ -13,6 +13,9 @@ DTYPES = frozenset(
     + [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
 )
 
+# The places of some results, of their sources among the inputs, and of the inputs read.
+Dependence = tuple[Sequence[int], Sequence[int], Sequence[int]]
+
 # The address, dtype, shape, byte strides, GPU (-1 for the CPU), and whether it may be written.
 Memory = tuple[int, Any, Sequence[int], Sequence[int], int, bool]
 
@@ -90,6 +93,16 @@ class Adapter:
     writes_by_copy: Callable[[list[Any]], bool] | None = None
     # The array in which autograd adds up an array's gradient, or None.
     gradient_of: Callable[[Any], Any] | None = None
+
+    def needs_gradient(self, array: Any) -> bool:
+        """Whether the library's eager autograd follows the array."""
+        return False
+
+    def attach(
+        self, recording: _core.Recording, inputs: list[Any], group: Dependence, values: Any
+    ) -> Any:
+        """The values of the group's one result, with a node that leads to its sources."""
+        raise NotImplementedError
 
     def takes_stand_in(self, array: Any) -> bool:
         """Whether operators mean on this array what they do on a stand-in. Unless `direct`."""

@@ -10,7 +10,17 @@ import paddle
 
 from lastbit import _core
 from lastbit._adapters import _derived
-from lastbit._adapters._base import DTYPES, Adapter, Call, Memory, Task, named, refuse, targets
+from lastbit._adapters._base import (
+    DTYPES,
+    Adapter,
+    Call,
+    Dependence,
+    Memory,
+    Task,
+    named,
+    refuse,
+    targets,
+)
 
 # Paddle makes no unsigned tensors wider than a byte, and takes "uint16" to mean bfloat16.
 _DTYPES = {name: getattr(paddle, name) for name in DTYPES - {"uint16", "uint32", "uint64"}}
@@ -58,6 +68,16 @@ class Tensors(Adapter):
     def with_tracking(self, is_on: bool, function: Callable[..., Any], *args: Any) -> Any:
         with paddle.set_grad_enabled(is_on):
             return function(*args)
+
+    def needs_gradient(self, array: Any) -> bool:
+        return isinstance(array, paddle.Tensor) and not array.stop_gradient
+
+    def attach(
+        self, recording: _core.Recording, inputs: list[Any], group: Dependence, values: Any
+    ) -> Any:
+        (place,), sources, reads = group
+        shared = _Pass(recording, place, list(sources), {k: inputs[k] for k in reads})
+        return _track(shared, inputs, values)
 
     def describe(self, array: Any) -> tuple[Any, Sequence[int], bool]:
         if not isinstance(array, paddle.Tensor):

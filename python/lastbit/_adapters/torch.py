@@ -9,7 +9,7 @@ from torch.autograd import forward_ad
 from torch.utils import _python_dispatch
 
 from lastbit import _adapters, _core, _functions
-from lastbit._adapters._base import DTYPES, Adapter, Task, named, targets
+from lastbit._adapters._base import DTYPES, Adapter, Dependence, Task, named, targets
 from lastbit.torch import _autograd, _operator, _seeds, _subclasses, _tasks, _writes
 from lastbit.torch._steps import Recorded, Single
 
@@ -86,6 +86,15 @@ class Tensors(Adapter):
 
     def copy(self, array: Any) -> Any:
         return array.clone()
+
+    def needs_gradient(self, array: Any) -> bool:
+        return getattr(array, "requires_grad", False) and not _autograd.is_transformed()
+
+    def attach(
+        self, recording: _core.Recording, inputs: list[Any], group: Dependence, values: Any
+    ) -> Any:
+        steps = Recorded(recording.name, recording)
+        return _autograd.attach(steps, inputs, group, {group[0][0]: values})[0]
 
     def shielded(self, inputs: list[Any], written: list[Any]) -> list[Any]:
         if not any(getattr(x, "requires_grad", False) for x in inputs):

@@ -22,15 +22,13 @@ from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from torch.autograd import forward_ad
 
 from lastbit import _core
+from lastbit._adapters._base import Dependence
 from lastbit._adapters._derived import unread_value
 from lastbit.torch import _batches, _operator
 from lastbit.torch._steps import Jvp, Steps, Vjp
 
 is_transformed = torch._C._are_functorch_transforms_active
 _PLAIN_INPUTS = frozenset([Tensor, torch.nn.Parameter, float, int, bool, type(None), tuple])
-
-# The places of some results, of their sources among the inputs, and of the inputs read.
-Dependence = tuple[list[int], list[int], list[int]]
 
 
 def is_tracked(x: Tensor) -> bool:
@@ -74,14 +72,19 @@ def apply(steps: Steps, inputs: Sequence[Any]) -> Sequence[Tensor]:
         return _operator.call(steps, inputs) if unusual else steps.run(inputs)
     with torch._C._AutoDispatchBelowAutograd():
         results = _operator.call(steps, inputs) if unusual else _run_untracked(steps, inputs)
-    for places, sources, reads in _dependencies(steps, inputs, tracked):
-        edges: list[Tensor | None] = [None] * len(inputs)
-        for k in sources:
-            edges[k] = inputs[k]
-        entered = Tracked.apply((steps, inputs, places, reads, results), *edges)
-        for k, result in zip(places, entered, strict=True):
+    for group in _dependencies(steps, inputs, tracked):
+        for k, result in zip(group[0], attach(steps, inputs, group, results), strict=True):
             results[k] = result
     return results
+
+
+def attach(steps: Steps, inputs: Sequence[Any], group: Dependence, results: Any) -> Any:
+    """One node of autograd's for that group of the results, which have been computed."""
+    places, sources, reads = group
+    edges: list[Tensor | None] = [None] * len(inputs)
+    for k in sources:
+        edges[k] = inputs[k]
+    return Tracked.apply((steps, inputs, places, reads, results), *edges)
 
 
 def _functionalise(steps: Steps, inputs: Sequence[Any]) -> list[Tensor]:
