@@ -7,4 +7,5 @@
 #include "lastbit/gradient.h"
 #include "lastbit/random.h"
 #include "lastbit/runtime.h"
+#include "lastbit/shapes.h"
 #include "lastbit/tensor.h"

@@ -65,6 +65,11 @@ struct Stage {  // NOLINT(bugprone-exception-escape): a copy of Dims cannot pass
     scan,     // of the operand, along the axis where the window's step is not 0, in that direction
     view,     // the window of the operand
     embed,    // the second operand, or zeros, with the first in the window
+    reshape,
+    // At the positions in the second operand, along the axis where the window's step is not 0. That
+    // is negative if negative positions count from the end.
+    gather,
+    scatter,
   };
   Action action = Action::compute;
   std::vector<int> operands;
@@ -147,6 +152,16 @@ class Recording {
   Expr reduce(std::string_view function, Expr x, const ReduceOptions& options);
   Expr slice(Expr x, std::span<const Index> indices);
   Expr transpose(Expr x, const Dims& axes);
+  // One extent may be -1. `run` refuses a write through it unless strides can give that shape.
+  Expr reshape(Expr x, const Dims& shape);
+  // A copy, which lies in row-major order.
+  Expr contiguous(Expr x);
+  Expr concat(std::span<const Expr> parts, i64 axis);
+  // The indices have x's rank, and the other axes broadcast. A negative one counts from the end if
+  // `wraps`. One out of range is an IndexError of `run` on the CPU, and gives NaN or 0 on a GPU.
+  Expr take_along_axis(Expr x, Expr indices, i64 axis, bool wraps = true);
+  // The same, but the indices' axes take the place of that one.
+  Expr take(Expr x, Expr indices, i64 axis, bool wraps = true);
 
   // Draws in the shape and dimension order of `like`. Only Bernoulli's read p.
   Expr draw(std::string_view function, Distribution distribution, Expr like, const Term& p,
@@ -195,7 +210,7 @@ class Recording {
   // result. Refuses one that slices an input it writes to.
   std::unique_ptr<Recording> without_writes() const;
   // For the block of this shape at `corner` of `whole`, to which all arrays broadcast. Draws are
-  // those of the block's elements. Refuses reductions, scans and slices.
+  // those of the block's elements. Refuses steps that are not elementwise.
   std::unique_ptr<Recording> part(const Dims& whole, const Dims& shape, const Dims& corner) const;
   // For `count` calls at once, all with the same draws. Each input and result gains a first axis of
   // that extent, and after it axes of extent 1 up to a common rank.
@@ -226,6 +241,7 @@ class Recording {
   std::unique_ptr<Recording> duplicate() const;
   Expr shaped(u32 node, DType dtype, Strength strength);
   Expr part_of(Expr x, const Window& window);
+  Expr shared_with(Expr x, u32 node);
 
   std::unique_ptr<Graph> graph_;
 };

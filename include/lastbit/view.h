@@ -1,6 +1,7 @@
 // An array that someone else owns.
 #pragma once
 
+#include <optional>
 #include <ranges>
 #include <string>
 #include <type_traits>
@@ -56,6 +57,8 @@ struct View {
   int rank() const { return shape.size(); }
   i64 size() const { return shape.product(); }
   bool is_row_major() const;
+  // The same elements in row-major order, if strides can give them in that shape.
+  std::optional<View> reshaped(const Dims& extents) const;
 
   void* data = nullptr;  // the element whose indices are all 0
   DType dtype = DType::float32;

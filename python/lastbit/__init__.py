@@ -3,7 +3,7 @@
 import importlib as _importlib
 from types import ModuleType as _ModuleType
 
-from lastbit import _functions, _reductions, _thread_limits  # noqa: F401
+from lastbit import _functions, _reductions, _shapes, _thread_limits  # noqa: F401
 from lastbit import special as special
 from lastbit._after_import import import_after as _import_after
 from lastbit._core import get_num_threads, info, set_num_threads, target, targets
@@ -12,6 +12,7 @@ from lastbit._fuse import Fused, fuse, stop_gradient
 from lastbit._gradients import derivative, grad, jvp, value_and_grad, vjp
 from lastbit._random import bernoulli, bernoulli_, bernoulli_like, normal_like, uniform_like
 from lastbit._reductions import *  # noqa: F403
+from lastbit._shapes import *  # noqa: F403
 
 __all__ = [
     "Fused",
@@ -35,6 +36,7 @@ __all__ = [
 ]
 __all__ += _functions.__all__
 __all__ += _reductions.__all__
+__all__ += _shapes.__all__
 
 _import_after("torch._dynamo", "lastbit.torch._dynamo")
 

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from lastbit import _adapters, _core, _spelled_reductions
+from lastbit import _adapters, _core, _spelled_reductions, _spelled_shapes
 from lastbit import _functions as lb
 
 Function = Callable[..., Any]
@@ -89,6 +89,8 @@ def _type_of(x: Any) -> tuple[str, tuple[int, ...]]:
 def method(name: str, x: Any, /, *args: Any, **kwargs: Any) -> Any:
     if name == "equal":
         _refuse(".equal, which compares whole tensors")
+    if rearrange := _spelled_shapes.method_of(name, x):
+        return rearrange(x, *args, **kwargs)
     _spelled_reductions.check_method(name, x, kwargs)
     if name == "where":
         return _call(name, (*args[:1], x, *args[1:]), kwargs)
@@ -114,6 +116,8 @@ def ufunc(function: Any, how: str, /, *args: Any, **kwargs: Any) -> Any:
         options = {key: value for key, value in kwargs.items() if key != "out"}
         result = _spelled_reductions.ufunc_method(name, how, *args, **options)
         return _into(_spelled_reductions.UFUNCS[how][name], _single_out(kwargs).get("out"), result)
+    if name == "matmul":
+        return _spelled_shapes.numpy_function(name, args, kwargs)
     if name == "reciprocal" and not _is_float(args[0]):
         _refuse("reciprocal of integers")
     if _core.can_break() and all(map(_is_short_integer, args)) and not _has_integer_loops(function):
@@ -143,6 +147,8 @@ def numpy_function(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     name = function.__name__
     if name in ("shape", "ndim", "size") and len(args) == 1 and not kwargs:
         return getattr(args[0], name)
+    if name in _spelled_shapes.NUMPY and getattr(np, name) is function:
+        return _spelled_shapes.numpy_function(name, args, kwargs)
     is_elementwise = name in ("where", "clip", "round", "around", "fix", "copy", "astype")
     if not is_elementwise and not _spelled_reductions.is_numpys(
         name, *args[:1] or [kwargs.get("a")]
@@ -173,6 +179,8 @@ def _torch_name(function: Any) -> tuple[str, bool, bool]:
 
 
 def torch_function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if name := _spelled_shapes.torch_name(function):
+        return _spelled_shapes.torch_function(name, args, kwargs)
     name, is_method, swapped = _torch_name(function)
     if is_method:
         return method(name, *args, **kwargs)

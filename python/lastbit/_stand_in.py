@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from lastbit import _adapters, _callers, _captures, _core, _spellings
+from lastbit import _adapters, _callers, _captures, _core, _spelled_shapes, _spellings
 from lastbit import _functions as lb
 
 Function = Callable[..., Any]
@@ -94,7 +94,8 @@ def _entries(index: Any) -> tuple[Any, ...]:
 
 
 def _set_item(x: Any, index: Any, value: Any) -> None:
-    lb.copy(value, out=x if index is ... else _core.slice(x, _entries(index)))
+    if not _spelled_shapes.fills_by_mask(x, index, value):
+        lb.copy(value, out=x if index is ... else _core.slice(x, _entries(index)))
 
 
 def _call_own(name: str, x: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -151,13 +152,16 @@ class StandIn(_core.Value):
     __invert__ = _spelled(_spellings.find("invert"), operator.invert)
     __pos__ = _spelled(_positive, operator.pos)
     __copy__ = _spelled(lb.clone, copy.copy)
-    __getitem__ = _spelled(lambda x, index: _core.subscript(x, _entries(index)), operator.getitem)
+    __getitem__ = _spelled(_spelled_shapes.subscript, operator.getitem)
     __setitem__ = _spelled(_set_item, operator.setitem, writes=True)
-    T = property(_spelled(lambda x: _core.transpose(x, None), operator.attrgetter("T")))
+    __matmul__ = _spelled(_spelled_shapes.matmul, operator.matmul)
+    __rmatmul__ = _reflected(__matmul__)
+    T = property(_spelled(_spelled_shapes.reverse_axes, operator.attrgetter("T")))
+    mT = property(_spelled(_spelled_shapes.transpose_matrices, operator.attrgetter("mT")))
 
     __floordiv__, __rfloordiv__, __ifloordiv__ = _lacking_operators("floordiv", "// (floor_divide)")
     __mod__, __rmod__, __imod__ = _lacking_operators("mod", "% (remainder)")
-    __matmul__, __rmatmul__, __imatmul__ = _lacking_operators("matmul", "@ (matmul)")
+    __imatmul__ = _lacking("lastbit has no @=", operator.imatmul, writes=True)
     __lshift__, __rlshift__, __ilshift__ = _lacking_operators("lshift", "<< (left_shift)")
     __rshift__, __rrshift__, __irshift__ = _lacking_operators("rshift", ">> (right_shift)")
     __divmod__ = _lacking("lastbit has no divmod", divmod)
@@ -244,7 +248,8 @@ class StandIn(_core.Value):
         if not has_labels:
             if name in ("dim", "numel") and (kind is None or is_own):
                 return lambda: self.ndim if name == "dim" else math.prod(self.shape)
-            if _spellings.is_known(name) and (is_own or name in _COMMON_METHODS):
+            is_known = _spellings.is_known(name) or _spelled_shapes.method_of(name, self)
+            if is_known and (is_own or name in _COMMON_METHODS):
                 return partial(_method, _spellings.method, name, self)
             if kind is None or not (is_own or name in getattr(array, "__dict__", ())):
                 raise UnknownAttribute(f"fuse: lastbit has no operation .{name}")

@@ -12,6 +12,7 @@
 #include "queries.h"
 #include "random.h"
 #include "reductions.h"
+#include "shapes.h"
 #include "steps.h"
 #include "trace.h"
 #include "xla.h"
@@ -93,5 +94,6 @@ NB_MODULE(_core, module) {
   bind_queries(module);
   bind_fuse(module);
   bind_xla(module);
+  bind_shapes(module);
   steps::bind(module);
 }

@@ -64,6 +64,10 @@ void bind_queries(nb::module_& module) {
     return Trace::require({"an in-place step", "x"}).is_immutable(x);
   });
   module.def("known_array", known_array);
+  module.def("root_array", [](nb::handle object) {
+    StandIn* const x = as_stand_in(object);
+    return known_array(x != nullptr ? x->root().object() : object);
+  });
   module.def("type_of", type_of);
   module.def("adapter_for", adapter_for);
   module.def("is_captured_key", is_captured);

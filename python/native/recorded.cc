@@ -106,7 +106,8 @@ Recorded batched(const Recorded& self, i64 count) {
 }
 
 nb::tuple stages(const Recorded& self) {
-  constexpr std::array kActions = {"compute", "reduce", "scan", "view", "embed"};
+  constexpr std::array kActions = {"compute", "reduce",  "scan",   "view",
+                                   "embed",   "reshape", "gather", "scatter"};
   Stages all = self.recording->stages();
   nb::list list;
   for (Stage& stage : all.stages) {

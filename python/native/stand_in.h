@@ -23,7 +23,12 @@ struct Link {
 // It is pending while it has no `array`: then it is a computed value, or a view of `parent`. A
 // break gives each an array, and one that outlives its call passes every use on to that.
 struct StandIn {
-  enum class Form : u8 { value, slice, transpose, detach };
+  enum class Form : u8 {
+    value,
+    view,      // the Recording knows which elements of the parent it shares
+    snapshot,  // the parent's values at one point, so a write to either needs a break first
+    detach,    // a snapshot that a Recording on its own may outlast
+  };
 
   nb::handle object() { return &base; }
   StandIn& root();
@@ -35,11 +40,11 @@ struct StandIn {
   u32 segment = 0;  // the one in which `expr` is valid
   nb::object array;
   nb::object parent;
-  nb::object index;   // of a slice
+  nb::object index;   // a tuple, or a function that gives the view of an array
   nb::object labels;  // see Labels in lastbit/_adapters/_labels.py
   Form form = Form::value;
   bool is_scalar = false;   // it stands for a NumPy scalar
-  bool is_shared = false;   // a computed value that has had views
+  bool is_shared = false;   // a computed value, or a view of one, that has had views
   bool is_exposed = false;  // the function can also reach the array's memory without a stand-in
   bool is_watched = false;  // a gradient is being taken by it
 };

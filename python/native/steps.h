@@ -84,7 +84,7 @@ inline nb::object slice(nb::handle x, const nb::tuple& indices) {
   Trace& trace = Trace::require({"indexing", "x"});
   std::vector<Index> entries;
   for (const nb::handle index : indices) entries.push_back(to_index(index));
-  return trace.view(x, StandIn::Form::slice, indices, [&](Expr whole) {
+  return trace.view(x, StandIn::Form::view, indices, [&](Expr whole) {
     trace.segment.elementwise = false;
     return trace.segment.recording->slice(whole, entries);
   });
@@ -103,16 +103,10 @@ inline nb::object subscript(nb::handle x, const nb::tuple& indices) {
 }
 
 inline nb::object transpose(nb::handle x, nb::handle axes) {
-  const auto derive = [&](Expr whole) {
-    Dims order = axes.is_none() ? Dims() : to_dims(axes);
-    for (int k = whole.shape().size(); axes.is_none() && k-- > 0;) order.push_back(k);
-    Trace::current()->segment.elementwise = false;
-    return whole.recording->transpose(whole, order);
-  };
-  if (axes.is_none())
-    return Trace::require({"T", "x"}).view(x, StandIn::Form::transpose, {}, derive);
-  return step_on("transpose", x,
-                 [&](Trace& trace, Expr value) { return trace.stand_in(derive(value)); });
+  return step_on("transpose", x, [&](Trace& trace, Expr value) {
+    trace.segment.elementwise = false;
+    return trace.stand_in(value.recording->transpose(value, to_dims(axes)));
+  });
 }
 
 // PyTorch's shares memory with x. A constant cannot, so `watch` makes the engine refuse writes.
@@ -228,7 +222,7 @@ inline void bind(nb::module_& module) {
   module.def("assign", assign);
   module.def("slice", slice);
   module.def("subscript", subscript);
-  module.def("transpose", transpose, x, "axes"_a.none());
+  module.def("transpose", transpose);
   module.def("detach", detach);
   module.def("reduce", reduce, "function"_a, x, "axes"_a.none(), "keepdims"_a, "dtype"_a.none(),
              "correction"_a);

@@ -307,8 +307,36 @@ nb::object Trace::write(Site site, nb::handle target, bool any_cast, const Compu
   return nb::borrow(target);
 }
 
+// A view of a computed value that has no other name is as good as a value of its own.
+void Trace::separate_if_alone(StandIn& x) const {
+  if (!x.parent || x.is_shared || x.root().array) return;
+  for (const StandIn* part = &x; part->parent; part = as_stand_in(part->parent)) {
+    if (part->form != Form::view || Py_REFCNT(part->parent.ptr()) != 1) return;
+  }
+  x.expr = segment.recording->cast(x.expr, x.expr.dtype);
+  x.form = Form::value;
+  x.index.reset();
+  x.parent.reset();
+}
+
+// Throws a Restart if a write to that stand-in or array should show in a snapshot.
+void Trace::check_snapshots(const StandIn* root, nb::handle array, Site site) {
+  const auto extent_of = [](nb::handle x) { return Extent::of(x, *adapter_of(x)); };
+  const Extent written = array ? extent_of(array) : Extent{};
+  has_snapshots_ = false;
+  for (Link* link = pending_.next; link != &pending_; link = link->next) {
+    const Form form = link->stand_in().form;
+    if (form != Form::snapshot && (form != Form::detach || mode == Mode::record)) continue;
+    has_snapshots_ = true;
+    const StandIn& source = link->stand_in().root();
+    if (&source == root || (source.array && written.meets(extent_of(source.array))))
+      throw Restart(site + "shares its memory with a detached, broadcast or reshaped array");
+  }
+}
+
 // It must if the function could next read that memory through the array's own library.
 bool Trace::must_write_at_once(nb::handle target, Site site) {
+  if (owns(target)) separate_if_alone(*as_stand_in(target));
   StandIn* const root = owns(target) ? &as_stand_in(target)->root() : nullptr;
   if (root == nullptr && as_stand_in(target) != nullptr) term(target, site);  // which checks it
   const StandIn* const holder = root != nullptr ? root : as_stand_in(target);
@@ -316,6 +344,7 @@ bool Trace::must_write_at_once(nb::handle target, Site site) {
   if (array) require_adapter(array, site);
   if (array && is_numpy_scalar(array))
     throw ValueError(site + "is a NumPy scalar, which is read-only");
+  if (has_snapshots_) check_snapshots(root, array, site);
   if (mode == Mode::record) return false;
 
   if (root != nullptr && root->labels) throw Break(site + "has labels or a mask");
@@ -329,10 +358,6 @@ bool Trace::must_write_at_once(nb::handle target, Site site) {
   if (library.has_labels || library.is_immutable || is_converted)
     throw Break(site + "is a " + kind_of(array) + ", which lastbit cannot write to here");
   if (segment.adapter->is_immutable) throw Restart(site + "is from another library");
-  for (Link* link = pending_.next; has_detached_ && link != &pending_; link = link->next) {
-    if (link->stand_in().form == Form::detach && &link->stand_in().root() == root)
-      throw Restart(site + "shares its memory with a detached tensor");
-  }
 
   if (root != nullptr && !root->is_exposed && captures.explore(Captures::kFar) &&
       !captures.meets(array, captures.has_arrays() ? Extent::of(array, library) : Extent{})) {
@@ -351,7 +376,7 @@ nb::object Trace::view(nb::handle x, Form form, nb::handle index,
     if (has_labels(x)) throw Break(site + "has labels or a mask");
     const Expr whole = expr(x, site);
     StandIn* const parent = owns(x) ? as_stand_in(x) : nullptr;
-    if (parent != nullptr && form != Form::detach)
+    if (parent != nullptr && form == Form::view)
       segment.will_view(parent->root().expr, mode != Mode::record);
     nb::object object = stand_in(derive(whole));
     if (parent == nullptr || parent->is_scalar) return object;
@@ -359,8 +384,8 @@ nb::object Trace::view(nb::handle x, Form form, nb::handle index,
     part.parent = nb::borrow(x);
     part.form = form;
     part.index = nb::borrow(index);
-    parent->root().is_shared = !parent->root().array;
-    has_detached_ = has_detached_ || form == Form::detach;
+    parent->is_shared = parent->root().is_shared = !parent->root().array;
+    has_snapshots_ = has_snapshots_ || form != Form::view;
     // `whole` may be a copy, so the view is the library's own.
     if (parent->is_exposed) settle(part, array_of(part));
     return object;

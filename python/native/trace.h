@@ -130,6 +130,8 @@ class Trace {
   template <class Compute>
   nb::object write(Site site, nb::handle target, bool any_cast, const Compute& compute);
   bool must_write_at_once(nb::handle target, Site site);
+  void separate_if_alone(StandIn& x) const;
+  void check_snapshots(const StandIn* root, nb::handle array, Site site);
   Term bind(StandIn& x, const Site& site);
   Expr input(nb::handle array, const Described& described);
   Expr captured(nb::handle array, const Site& site, bool must_copy);
@@ -154,7 +156,7 @@ class Trace {
   u32 segment_number_ = 1;
   int pending_count_ = 0;
   int watched_ = 0;
-  bool has_detached_ = false;
+  bool has_snapshots_ = false;
   bool runs_next_ = false;  // the step is a write that a break follows
   bool has_failed_ = false;
 };

@@ -22,7 +22,7 @@ nb::object array_of(StandIn& x) {
   const nb::object whole = array_of(*as_stand_in(x.parent));
   const Scoped<Trace*> suspended(Trace::current(), nullptr);
   if (x.form == StandIn::Form::detach) return invoke(whole.attr("detach"));
-  return invoke(adapters_function("view_of"), whole, x.index ? x.index : nb::none());
+  return invoke(adapters_function("view_of"), whole, x.index);
 }
 
 void Trace::make_room() {
@@ -64,7 +64,7 @@ void Trace::end_segment(std::span<const Expr> results, const Objects& outs,
     failure = std::current_exception();
   }
   ++segment_number_;
-  has_detached_ = false;
+  has_snapshots_ = false;
   if (!is_last || failure) segment = Segment();
   if (failure) std::rethrow_exception(failure);
 }

@@ -109,32 +109,6 @@ Expr Recording::cast(const Term& x, DType dtype) {
   return shaped(node, dtype, Strength::array);
 }
 
-Expr Recording::broadcast(Expr x, const Dims& shape) {
-  Graph& graph = open(x);
-  if (!broadcasts_to(graph.dims(x.node), shape)) {
-    refuse<ValueError>("broadcast", "shape ", to_string(graph.dims(x.node)),
-                       " does not broadcast to ", to_string(shape));
-  }
-  return shaped(graph.broadcast(graph.read(x.node), graph.shapes.id_of(shape)), x.dtype,
-                Strength::array);
-}
-
-Expr Recording::part_of(Expr x, const Window& window) {
-  Graph& graph = open(x);
-  graph.count_operation();
-  const NodeId part = graph.view(x.node, window);
-  graph.details[x.node].is_shared = graph.details[part].is_shared = true;
-  return shaped(part, x.dtype, x.strength);
-}
-
-Expr Recording::slice(Expr x, std::span<const Index> indices) {
-  return part_of(x, Window::of_slice(open(x).dims(x.node), indices));
-}
-
-Expr Recording::transpose(Expr x, const Dims& axes) {
-  return part_of(x, Window::of_transpose(open(x).dims(x.node), axes));
-}
-
 Expr Recording::assign(std::string_view function, Expr target, const Term& value, bool any_cast) {
   const DefaultFloatMode mode;
   Graph& graph = open(target);

@@ -1,6 +1,7 @@
 // Runs a Recording's passes, or shows them.
 #include <algorithm>
 #include <chrono>
+#include <ranges>
 #include <sstream>
 
 #include "api/draws.h"
@@ -98,17 +99,38 @@ class Call {
   }
 
   void run(Library& library, i64 first = 0) {
-    for (const FusedPass& pass : lowered_.passes) {
-      for (const int local : pass.zeroed) {
-        View view = lowered_.locals[local].view;
-        view.data = locals_[local];
-        copy("fuse", 0, view, library);
+    for (const FusedPass& pass : lowered_.passes) run(pass, library, first);
+  }
+
+  // An index out of range then takes back what earlier passes have written.
+  void run_undoably(Library& library, Scratch& scratch) {
+    std::vector<std::pair<View, View>> saved;
+    try {
+      for (std::size_t k = 0; k < lowered_.passes.size(); ++k) {
+        const FusedPass& pass = lowered_.passes[k];
+        if (k < lowered_.undoable_passes && pass.writes_callers_memory) {
+          for (const View* out : located(pass).views.last(pass.outputs().size()))
+            saved.emplace_back(scratch.copy_of(*out), *out);
+        }
+        run(pass, library, 0);
       }
-      execute(*pass.compiled, located(pass, first), library);
+    } catch (const IndexError&) {
+      for (const auto& [values, out] : saved | std::views::reverse)
+        copy("fuse", values, out, library);
+      throw;
     }
   }
 
  private:
+  void run(const FusedPass& pass, Library& library, i64 first) {
+    for (const int local : pass.zeroed) {
+      View view = lowered_.locals[local].view;
+      view.data = locals_[local];
+      copy("fuse", 0, view, library);
+    }
+    execute(*pass.compiled, located(pass, first), library);
+  }
+
   const Lowered& lowered_;
   const Arrays& arrays_;
   std::span<const u64> numbers_;
@@ -158,6 +180,7 @@ void Lowered::run(const Arrays& arrays, std::span<const u64> numbers, Library& l
   Call call(*this, arrays, numbers);
   call.allocate(library, scratch);
   if (passes.size() > 1) call.precompile(library);
+  if (undoable_passes != 0) return call.run_undoably(library, scratch);
   if (!slabs) return call.run(library);
   library.compute([&] {
     Computing computing(library);

@@ -35,12 +35,7 @@ NodeId Along::apply(Op op, NodeId x, NodeId y) const {
 }
 
 NodeId Along::embed(NodeId x, const Window& window, std::optional<NodeId> into) const {
-  const NodeId part = graph_.broadcast(x, graph_.shapes.id_of(window.shape));
-  return graph_.add_windowed({.kind = Kind::embed,
-                              .dtype = graph_.nodes[x].dtype,
-                              .arity = static_cast<u8>(into ? 2 : 1),
-                              .args = {part, into.value_or(0)}},
-                             window, shape_);
+  return graph_.embed(x, window, shape_, into);
 }
 
 NodeId Along::shifted(NodeId x, double first) const {

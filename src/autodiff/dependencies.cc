@@ -73,6 +73,7 @@ class Walk {
       const bool combines = node.kind == Kind::reduce || node.kind == Kind::scan;
       const u32 needed = node.kind == Kind::apply         ? partial_reads(node.op, k)
                          : combines && node.op != Op::add ? 1
+                         : is_indexed(node)               ? 0b10
                                                           : 0;
       for (int other = 0; other < node.arity; ++other) {
         if ((needed >> other & 1) != 0) read(node.args[other]);

@@ -33,7 +33,7 @@ class Tangents {
     const auto tangent = node.arity == 0 ? std::nullopt : of(node.args[0]);
     const auto base = node.arity == 2 ? of(node.args[1]) : std::nullopt;
     if (!tangent) return base;
-    // Slices and casts are linear: the same step, on the tangent.
+    // Rearrangements and casts are linear: the same step, on the tangent.
     const ShapeId from = graph_.shape_of(node.args[0]);
     const ShapeId to = graph_.shape_of(id);
     switch (node.kind) {
@@ -41,6 +41,12 @@ class Tangents {
         return chain_.view(*tangent, from, Window(graph_.windows[node.slot]));
       case Kind::embed:
         return chain_.embed(*tangent, from, node.slot, to, base);
+      case Kind::reshape:
+        return chain_.reshape(*tangent, from, to);
+      case Kind::gather:
+        return chain_.gather(*tangent, from, node);
+      case Kind::scatter:
+        return chain_.scatter(*tangent, from, node, graph_.extent_of(id, IndexedAxis::of(node)));
       case Kind::scan:
         return chain_.through_scan(*tangent, id, Sweep::forward);
       case Kind::reduce:
@@ -103,7 +109,8 @@ Expr Recording::derivative(Expr output, Expr watched) {
   ChainRule chain(*this, open(output), arguments, outputs);
   for (NodeId id = chain.first(); id < chain.end(); ++id) {
     const Kind kind = graph_->nodes[id].kind;
-    if (chain.is_active(id) && (kind == Kind::reduce || kind == Kind::scan))
+    if (chain.is_active(id) &&
+        (kind == Kind::reduce || kind == Kind::scan || kind == Kind::scatter))
       refuse<TypeError>("derivative", "f has a sum, another reduction or a scan; use grad");
   }
   return push_forward(*graph_, chain, outputs, arguments, std::array{Term(1)})[0];

@@ -121,12 +121,14 @@ Derivative Masking::convert(Derivative x, DType dtype) {
   return x;
 }
 
-Derivative Masking::view(const Derivative& x, ShapeId whole, const Window& window) {
-  const auto part = [&](NodeId node) {
-    return graph_.shape_of(node) == 0 ? node : graph_.view(graph_.broadcast(node, whole), window);
+Derivative Masking::scatter(const Derivative& x, ShapeId terms, const Node& step, i64 extent) {
+  const auto added = [&](NodeId node) {
+    return graph_.scatter(graph_.broadcast(node, terms), step.args[1], IndexedAxis::of(step),
+                          extent);
   };
-  const NodeId node = part(applied(x));
-  return x.count == 0 ? Derivative{node} : applied_by(node, part(all(x)));
+  const NodeId total = added(applied(x));
+  const NodeId count = added(graph_.convert(all(x), DType::float32));
+  return applied_by(total, graph_.convert(count, DType::boolean));
 }
 
 Derivative Masking::embed(const Derivative& x, ShapeId part, u32 slot, ShapeId whole,

@@ -54,8 +54,30 @@ class Masking {
   Derivative add(const Derivative& a, const Derivative& b);
   Derivative convert(Derivative x, DType dtype);
 
-  // A window of x, which is first broadcast to `whole`.
-  Derivative view(const Derivative& x, ShapeId whole, const Window& window);
+  // `move` rearranges or picks the elements of a node of shape `whole`, to which x broadcasts.
+  template <class Move>
+  Derivative moved(const Derivative& x, ShapeId whole, const Move& move) {
+    const auto part = [&](NodeId node) {
+      return graph_.shape_of(node) == 0 ? node : move(graph_.broadcast(node, whole));
+    };
+    const NodeId node = part(applied(x));
+    return x.count == 0 ? Derivative{node} : applied_by(node, part(all(x)));
+  }
+  Derivative view(const Derivative& x, ShapeId whole, const Window& window) {
+    return moved(x, whole, [&](NodeId node) { return graph_.view(node, window); });
+  }
+  Derivative reshape(const Derivative& x, ShapeId from, ShapeId to) {
+    return moved(x, from, [&](NodeId node) { return graph_.reshape(node, to); });
+  }
+  // x, broadcast to `terms`, at the positions of a gather or a scatter. Elements that get no term
+  // are discarded.
+  Derivative scatter(const Derivative& x, ShapeId terms, const Node& step, i64 extent);
+  // The transpose of that.
+  Derivative gather(const Derivative& x, ShapeId whole, const Node& step) {
+    return moved(x, whole, [&](NodeId node) {
+      return graph_.gather(node, step.args[1], IndexedAxis::of(step));
+    });
+  }
   // x, broadcast to `part`, in window `slot` of `base` or of an array that has nothing else.
   Derivative embed(const Derivative& x, ShapeId part, u32 slot, ShapeId whole,
                    const std::optional<Derivative>& base);

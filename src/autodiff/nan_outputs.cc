@@ -26,6 +26,7 @@ NanOutputs::NanOutputs(Graph& graph, ChainRule& chain)
       own.has_domain = !operation(node.op).has_whole_domain;
       own.cost = operation(node.op).cost;
     }
+    if (is_indexed(node)) own.has_domain = true;  // that of its positions
     const u32 read = read_arguments(node);
     for (int k = 0; k < node.arity; ++k) {
       if (node.args[k] < chain.first()) continue;
@@ -41,7 +42,7 @@ NanOutputs::NanOutputs(Graph& graph, ChainRule& chain)
 
 // A bit for each argument whose value the node's own slopes depend on.
 u32 NanOutputs::read_arguments(const Node& node) const {
-  u32 read = 0;
+  u32 read = is_indexed(node) && chain_.is_active(node.args[0]) ? 0b10 : 0;
   for (int k = 0; k < node.arity; ++k) {
     if (node.kind == Kind::apply && chain_.is_active(node.args[k]))
       read |= partial_reads(node.op, k);

@@ -139,6 +139,10 @@ class Adjoints {
         add(argument, {chain_.through_scan(part.value, id, Sweep::reverse), shape});
         continue;
       }
+      if (node.kind == Kind::reshape || is_indexed(node)) {
+        add(argument, moved_back(id, node, part));
+        continue;
+      }
       const Window window = graph_.windows[node.slot];
       Part inner{chain_.view(part.value, shape, window), graph_.shape_of(argument)};
       if (node.kind == Kind::reduce)
@@ -147,6 +151,21 @@ class Adjoints {
       add(argument, inner);
       if (node.arity == 2) add(node.args[1], part);
     }
+  }
+
+  // Through a reshape, a gather or a scatter.
+  Part moved_back(NodeId id, const Node& node, const Part& part) {
+    const ShapeId shape = graph_.shape_of(id);
+    const ShapeId before = graph_.shape_of(node.args[0]);
+    if (node.kind == Kind::scatter) return {chain_.gather(part.value, shape, node), before};
+    if (node.kind == Kind::gather) {
+      const i64 extent = graph_.extent_of(node.args[0], IndexedAxis::of(node));
+      const Derivative total = chain_.scatter(part.value, shape, node, extent);
+      return {total, graph_.shape_of(total.node)};
+    }
+    Part inner{chain_.reshape(part.value, shape, before), before};
+    if (part.cotangent) inner.cotangent = chain_.reshape({*part.cotangent}, shape, before).node;
+    return inner;
   }
 
   // A slice's part with a cotangent, as a part of the whole.

@@ -1,6 +1,7 @@
 #include "ir/builder.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 namespace lastbit {
@@ -50,8 +51,9 @@ bool Builder::narrow_in_one_step(Node& node, DType half) const {
 
 bool Builder::is_uniform_draw(NodeId id, DType half) const {
   const Node& node = nodes[id];
-  if (node.kind == Kind::identity || node.kind == Kind::constant || node.kind == Kind::view)
-    return is_uniform_draw(node.args[0], half);
+  constexpr std::array kKeepValues = {Kind::identity, Kind::constant, Kind::view, Kind::reshape,
+                                      Kind::gather};
+  if (std::ranges::count(kKeepValues, node.kind) != 0) return is_uniform_draw(node.args[0], half);
   return node.kind == Kind::apply && node.op == Op::uniform32 &&
          node.slot == static_cast<u32>(half);
 }

@@ -104,6 +104,45 @@ NodeId Graph::view(NodeId x, const Window& window) {
   return part;
 }
 
+NodeId Graph::reshape(NodeId x, ShapeId shape) {
+  const NodeId moved =
+      add_shaped({.kind = Kind::reshape, .dtype = nodes[x].dtype, .arity = 1, .args = {x}}, shape);
+  details[moved].is_place = details[x].is_place;
+  return moved;
+}
+
+NodeId Graph::embed(NodeId x, const Window& window, ShapeId whole, std::optional<NodeId> into) {
+  const NodeId part = broadcast(x, shapes.id_of(window.shape));
+  return add_windowed({.kind = Kind::embed,
+                       .dtype = nodes[x].dtype,
+                       .arity = static_cast<u8>(into ? 2 : 1),
+                       .args = {part, into.value_or(0)}},
+                      window, whole);
+}
+
+NodeId Graph::gather(NodeId x, NodeId positions, IndexedAxis axis) {
+  Dims shape = dims(x);
+  const int along = shape.size() - axis.from_end;
+  if (shape.size() != dims(positions).size() || along < 0)
+    refuse<ValueError>("take", "x and the indices must have equally many dimensions");
+  shape[along] = 1;
+  if (!broadcast_into(shape, dims(positions))) {
+    refuse<ValueError>("take", "x has shape ", to_string(dims(x)), ", and the indices ",
+                       to_string(dims(positions)), ", which do not broadcast on the other axes");
+  }
+  if (dims(x)[along] == 0 && shape[along] != 0)
+    refuse<ValueError>("take", "x has no element along that axis");
+  return add_shaped({Kind::gather, nodes[x].dtype, {}, 2, axis.slot(), {x, positions}},
+                    shapes.id_of(shape));
+}
+
+NodeId Graph::scatter(NodeId x, NodeId positions, IndexedAxis axis, i64 extent) {
+  Dims shape = dims(x);
+  shape[shape.size() - axis.from_end] = extent;
+  return add_shaped({Kind::scatter, nodes[x].dtype, {}, 2, axis.slot(), {x, positions}},
+                    shapes.id_of(shape));
+}
+
 NodeId Graph::reduce(Op combiner, NodeId x, u64 axes, const Dims& shape, bool keepdims) {
   const DType dtype = nodes[x].dtype;
   if (dims(x).product() == 0) {  // of the extremes, only `any` and `all` come here with a result
@@ -157,6 +196,8 @@ NodeId Graph::copy_of(const Graph& from, NodeId id, std::span<const NodeId> copi
       return add_shaped(node, shape);
     case Kind::view:
       return view(node.args[0], from.windows[node.slot]);
+    case Kind::reshape:
+      return reshape(node.args[0], shape);
     case Kind::index:
     case Kind::embed:
     case Kind::reduce:
@@ -167,7 +208,7 @@ NodeId Graph::copy_of(const Graph& from, NodeId id, std::span<const NodeId> copi
 }
 
 int Graph::input_under(NodeId place) const {
-  while (nodes[place].kind == Kind::view) place = nodes[place].args[0];
+  while (nodes[place].kind != Kind::input) place = nodes[place].args[0];
   return static_cast<int>(nodes[place].slot);
 }
 

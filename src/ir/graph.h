@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -25,10 +26,10 @@ struct ScanAxis {
   bool is_reversed;
 };
 
-// A place is an input or a view of one. It names memory, so only `load`, `view` and a Store use it.
-// Window `slot` of a reduction shows the result with the reduced axes put back. That of an index
-// holds its strides as steps, and its offset as the one start. An index may have an argument, whose
-// order of dimensions a new array then takes.
+// A place is an input, or a view or a reshape of a place. It names memory, so only those, `load`
+// and a Store use it. Window `slot` of a reduction shows the result with the reduced axes put back.
+// That of an index holds its strides as steps, and its offset as the one start. An index may have
+// an argument, whose order of dimensions a new array then takes.
 struct Graph : Builder {
   struct Store {
     NodeId place;
@@ -69,10 +70,20 @@ struct Graph : Builder {
   NodeId literal(double value, DType dtype);
   NodeId broadcast(NodeId x, ShapeId shape);
   NodeId view(NodeId x, const Window& window);
+  NodeId reshape(NodeId x, ShapeId shape);
+  // x, broadcast to the window, in an array of shape `whole` that has zeros or continues `into`.
+  NodeId embed(NodeId x, const Window& window, ShapeId whole, std::optional<NodeId> into);
+  // The other axes of x and the positions broadcast.
+  NodeId gather(NodeId x, NodeId positions, IndexedAxis axis);
+  // Its transpose, into that many elements along the axis. The positions broadcast to x.
+  NodeId scatter(NodeId x, NodeId positions, IndexedAxis axis, i64 extent);
   // Over the axes whose bit is set. The result has `shape`: with those axes of extent 1, or the
   // leading ones of them dropped, or with `keepdims` false all of them.
   NodeId reduce(Op combiner, NodeId x, u64 axes, const Dims& shape, bool keepdims);
   NodeId scan(Op combiner, NodeId x, ScanAxis axis);
+  i64 extent_of(NodeId node, IndexedAxis axis) const {
+    return dims(node)[dims(node).size() - axis.from_end];
+  }
   // Of a reduction or a scan whose terms have that shape. Axes of extent 1 are left out.
   RowAxes rows_of(const Node& node, const Dims& terms) const;
   int input_under(NodeId place) const;

@@ -63,6 +63,7 @@ struct Kernel {
   Kernel(const Program& program, const std::vector<bool>& is_per_row, int kept_cost);
 
   int output_count() const { return static_cast<int>(operands.size()) - input_count; }
+  bool is_indexed() const { return lastbit::is_indexed(phases[0].body.nodes.back()); }
   DType dtype_of(Place place) const;
   int count(Sink::Action action) const;
   // Roughly, float32 instructions per element.

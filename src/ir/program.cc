@@ -46,6 +46,12 @@ void Program::verify() const {
   for (NodeId id = 0; id < nodes.size(); ++id) {
     const Node& node = nodes[id];
     for (const NodeId argument : node.arguments()) require(argument < id, "a use comes too early");
+    if (is_indexed(node)) {
+      const auto is_input = [&](NodeId argument) { return nodes[argument].kind == Kind::input; };
+      require(outputs == std::vector{id} && std::ranges::all_of(node.arguments(), is_input),
+              "a gather or a scatter is not alone");
+      continue;
+    }
     if (node.kind != Kind::apply) {
       require(node.kind <= Kind::cast && node.arity == (node.kind == Kind::cast ? 1 : 0),
               "a step is not elementwise");
@@ -67,9 +73,10 @@ void Program::verify() const {
 }
 
 std::string to_string(const Node& node) {
-  constexpr std::array kKinds = {"input",   "index",     "number",        "cast",  "",
-                                 "load",    "broadcast", "stop_gradient", "view",  "embed",
-                                 "reduce ", "scan ",     "pack",          "unpack"};
+  constexpr std::array kKinds = {"input",   "index",     "number",        "cast",    "",
+                                 "load",    "broadcast", "stop_gradient", "view",    "embed",
+                                 "reshape", "gather",    "scatter",       "reduce ", "scan ",
+                                 "pack",    "unpack"};
   std::string text = kKinds[static_cast<int>(node.kind)];
   if (node.kind == Kind::apply || node.kind == Kind::reduce || node.kind == Kind::scan)
     text += operation(node.op).name;

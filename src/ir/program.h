@@ -30,6 +30,12 @@ enum class Kind : u8 {
   constant,  // the same value, with no gradient
   view,      // window `slot` of the argument
   embed,     // the second argument, or zeros, with the first in window `slot`, so far unwritten
+  reshape,   // the same elements in row-major order; in the same shape, laid out in that order
+
+  // Steps at the int64 positions in the second argument, along the IndexedAxis in `slot`. Each is a
+  // Kernel of its own, on two inputs.
+  gather,   // the elements of the first argument at those positions
+  scatter,  // zeros, with the first argument added there, one position after the other
 
   // Steps along a row, with `op` as their combiner. A Kernel has its phases in their place.
   reduce,  // in a Graph, down to this node's shape
@@ -58,6 +64,21 @@ struct Node {
   friend bool operator==(const Node&, const Node&) = default;
 };
 static_assert(std::has_unique_object_representations_v<Node>, "nodes are compared as bytes");
+
+constexpr bool is_indexed(const Node& node) {
+  return node.kind == Kind::gather || node.kind == Kind::scatter;
+}
+
+// The `slot` of a gather or a scatter. The last axis is 1 from the end, as shapes broadcast.
+struct IndexedAxis {
+  static IndexedAxis of(const Node& node) {
+    return {static_cast<int>(node.slot / 2), node.slot % 2 == 1};
+  }
+  u32 slot() const { return 2 * from_end + (wraps ? 1 : 0); }
+
+  int from_end;
+  bool wraps;  // a negative position counts from the end, and is otherwise out of range
+};
 
 // Arguments come before the nodes that use them.
 struct Program {

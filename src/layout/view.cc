@@ -31,4 +31,29 @@ bool View::is_row_major() const {
   return row_major_step(*this, size_of(dtype)) == size_of(dtype) || size() == 0;
 }
 
+// From the innermost axis on, new axes use up runs of evenly spaced elements. One that would reach
+// past the end of a run cannot be a stride.
+std::optional<View> View::reshaped(const Dims& extents) const {
+  View moved = *this;
+  moved.shape = extents;
+  moved.strides = row_major_strides(extents, size_of(dtype));
+  if (size() == 0) return moved;
+  int old = rank();
+  i64 run = 1;
+  i64 step = 0;
+  for (int axis = extents.size(); axis-- > 0;) {
+    if (extents[axis] == 1) continue;
+    while (run % extents[axis] != 0) {
+      if (shape[--old] == 1) continue;
+      if (run == 1) step = strides[old];
+      if (strides[old] != step * run) return std::nullopt;
+      run *= shape[old];
+    }
+    moved.strides[axis] = step;
+    step *= extents[axis];
+    run /= extents[axis];
+  }
+  return moved;
+}
+
 }  // namespace lastbit

@@ -12,6 +12,7 @@
 #include "layout/overlap.h"
 #include "layout/shape.h"
 #include "passes/epochs.h"
+#include "refuse.h"
 #include "runtime/execute.h"
 
 namespace lastbit {
@@ -26,17 +27,36 @@ constexpr int kNone = Dataflow::kNone;
 constexpr int kHoistedCost = 12;
 constexpr double kHoistedSavings = 30'000;
 constexpr int kHoistedValues = 32;
+// A view of a value with no more steps than this is computed from views of its leaves.
+constexpr std::size_t kMostMovedSteps = 64;
 constexpr i64 kFar = std::numeric_limits<i64>::max();
 
 // At most, but for hoisted values.
 i64 count_leaves(const Graph& graph) {
   i64 count = 0;
   for (NodeId id = 0; id < graph.nodes.size(); ++id) {
-    constexpr std::array kReads = {Kind::load,  Kind::index,  Kind::view,
-                                   Kind::embed, Kind::reduce, Kind::scan};
+    constexpr std::array kReads = {Kind::load,    Kind::index,  Kind::view,
+                                   Kind::embed,   Kind::reduce, Kind::scan,
+                                   Kind::reshape, Kind::gather, Kind::scatter};
     if (!graph.details[id].is_place) count += std::ranges::count(kReads, graph.nodes[id].kind);
   }
   return count;
+}
+
+// With a stride for each axis of `whole`.
+View broadcast_view(View view, const Dims& whole) {
+  Dims strides;
+  for (int k = 0; k < whole.size(); ++k) strides.push_back(broadcast_stride(view, whole.size(), k));
+  view.shape = whole;
+  view.strides = strides;
+  return view;
+}
+
+// An array that its own strides broadcast counts as the smaller one.
+void drop_repeats(View& view) {
+  for (int k = 0; k < view.rank(); ++k) {
+    if (view.strides[k] == 0 && view.shape[k] > 1) view.shape[k] = 1;
+  }
 }
 
 class Lowering {
@@ -58,12 +78,15 @@ class Lowering {
     flow.tasks.reserve(graph.results.size() + graph.stores.size());
 
     const std::vector<bool> live = live_nodes();
+    count_uses(live);
     auto next = graph.stores.begin();
     for (NodeId id = 0; id <= graph.nodes.size(); ++id) {
       for (; next != graph.stores.end() && next->position == id; ++next) {
-        const Memory target = place(next->place);
-        check_output("fuse", "an array updated in place", target.view, flow.device);
-        store(target, graph.shape_of(next->place), lowered_[next->value]);
+        const std::optional<Memory> target = place(next->place);
+        if (!target)
+          refuse<ValueError>("fuse", "a reshape is written to, but strides cannot give its shape");
+        check_output("fuse", "an array updated in place", target->view, flow.device);
+        store(*target, graph.shape_of(next->place), lowered_[next->value]);
       }
       if (id < graph.nodes.size() && live[id] && !graph.details[id].is_place)
         lowered_[id] = lower(id);
@@ -78,7 +101,8 @@ class Lowering {
             graph_.shape_of(result), cast(value, out->dtype));
       return;
     }
-    int local = whole_local(value, graph_.dims(result));
+    const int stored = facts_[value].stored_as;
+    int local = whole_local(stored == kNone ? value : stored, graph_.dims(result));
     if (local == kNone) {
       local = flow_.add_local(graph_.shape_of(result), value);
       add_task(value, graph_.shape_of(result), flow_.memory_of(local));
@@ -95,19 +119,53 @@ class Lowering {
     return live;
   }
 
-  Memory place(NodeId id) const {
+  // A slice uses some of a value's elements, and any other step all of them.
+  void count_uses(const std::vector<bool>& live) {
+    if (std::ranges::none_of(graph_.nodes, [](const Node& node) {
+          return node.kind == Kind::view || node.kind == Kind::reshape;
+        }))
+      return;
+    uses_.resize(live.size());
+    for (const Expr& result : graph_.results) ++uses_[result.node];
+    for (const Graph::Store& store : graph_.stores) ++uses_[store.value];
+    const auto size = [&](NodeId id) { return static_cast<double>(graph_.dims(id).product()); };
+    for (NodeId id = 0; id < live.size(); ++id) {
+      const Node& node = graph_.nodes[id];
+      if (!live[id]) continue;
+      for (const NodeId argument : node.arguments())
+        uses_[argument] += node.kind == Kind::view ? size(id) / (size(argument) + 1) : 1;
+    }
+  }
+
+  // Of a view or a reshape, given that of its argument.
+  std::optional<Memory> moved(NodeId id, Memory memory) const {
+    const Node& node = graph_.nodes[id];
+    const View whole = broadcast_view(memory.view, graph_.dims(node.args[0]));
+    const std::optional<View> part = node.kind == Kind::view ? graph_.windows[node.slot].of(whole)
+                                                             : whole.reshaped(graph_.dims(id));
+    if (!part) return std::nullopt;
+    memory.view = *part;
+    return memory;
+  }
+
+  // Nothing, if a reshape on the way needs a copy.
+  std::optional<Memory> place(NodeId id) const {
     const Node& node = graph_.nodes[id];
     if (node.kind == Kind::input)
-      return {.view = arrays_.inputs[node.slot], .array = static_cast<int>(node.slot)};
-    Memory part = place(node.args[0]);
-    part.view = graph_.windows[node.slot].of(part.view);
-    return part;
+      return Memory{.view = arrays_.inputs[node.slot], .array = static_cast<int>(node.slot)};
+    const std::optional<Memory> whole = place(node.args[0]);
+    return whole ? moved(id, *whole) : std::nullopt;
+  }
+
+  NodeId load_place(NodeId id) {
+    if (const std::optional<Memory> memory = place(id)) return load(*memory);
+    return rearranged(id, load_place(graph_.nodes[id].args[0]));
   }
 
   NodeId lower(NodeId id) {
     Node node = graph_.nodes[id];
     const ShapeId shape = graph_.shape_of(id);
-    if (node.kind == Kind::load) return load(place(node.args[0]));
+    if (node.kind == Kind::load) return load_place(node.args[0]);
     const NodeId argument = node.args[0];
     for (int k = 0; k < node.arity; ++k) node.args[k] = lowered_[node.args[k]];
     switch (node.kind) {
@@ -118,7 +176,11 @@ class Lowering {
         return index(graph_.windows[node.slot], shape,
                      node.arity == 0 ? kNone : facts_[node.args[0]].exemplar);
       case Kind::view:
-        return view(node.args[0], graph_.dims(argument), graph_.windows[node.slot], shape);
+      case Kind::reshape:
+        return rearranged(id, node.args[0]);
+      case Kind::gather:
+      case Kind::scatter:
+        return indexed(node, graph_.shape_of(argument), shape);
       case Kind::embed:
         return embed(node, graph_.shape_of(argument), shape);
       case Kind::reduce:
@@ -229,12 +291,9 @@ class Lowering {
     return leaf;
   }
 
-  // An array that its own strides broadcast counts as the smaller one.
   NodeId load(Memory memory) {
     View& view = memory.view;
-    for (int k = 0; k < view.rank(); ++k) {
-      if (view.strides[k] == 0 && view.shape[k] > 1) view.shape[k] = 1;
-    }
+    drop_repeats(view);
     if (const std::optional<NodeId> known = epochs_.value_of(view)) return *known;
     memory.epoch = flow_.last_epoch;
     const NodeId leaf = add_leaf(memory, flow_.shapes.id_of(view.shape));
@@ -256,14 +315,20 @@ class Lowering {
         Dataflow::Task{value, shape, target, static_cast<NodeId>(flow_.nodes.size())});
   }
 
-  // The local array that a value is the whole of, if no result has claimed it.
-  int whole_local(NodeId value, const Dims& shape) const {
+  // The local array that a value is the whole of, if no result has claimed it. It takes that shape.
+  int whole_local(NodeId value, const Dims& shape) {
     if (flow_.nodes[value].kind != Kind::input) return kNone;
     const Memory& leaf = flow_.leaves[flow_.nodes[value].slot];
-    const bool is_whole = leaf.local != kNone && flow_.locals[leaf.local].result == kNone &&
-                          leaf.view.shape == shape &&
-                          is_same_view(leaf.view, flow_.locals[leaf.local].view);
-    return is_whole ? leaf.local : kNone;
+    if (leaf.local == kNone || leaf.view.shape != shape) return kNone;
+    Dataflow::Local& local = flow_.locals[leaf.local];
+    if (local.result != kNone || local.is_hoisted) return kNone;
+    if (leaf.view.size() == local.view.size() && leaf.view.is_row_major() &&
+        local.view.is_row_major()) {
+      local.view.shape = shape;
+      local.view.strides = row_major_strides(shape, size_of(local.view.dtype));
+      return leaf.local;
+    }
+    return is_same_view(leaf.view, local.view) ? leaf.local : kNone;
   }
 
   NodeId in_memory(NodeId value) {
@@ -297,16 +362,83 @@ class Lowering {
     return leaf;
   }
 
-  NodeId view(NodeId value, const Dims& whole, const Window& window, ShapeId shape) {
+  const Memory& memory_of(NodeId leaf) const { return flow_.leaves[flow_.nodes[leaf].slot]; }
+
+  NodeId add_leaf(Memory memory) {
+    drop_repeats(memory.view);
+    return add_leaf(memory, flow_.shapes.id_of(memory.view.shape));
+  }
+
+  Memory row_major_copy(NodeId value, ShapeId shape) {
+    const Memory copy = flow_.memory_of(flow_.add_local(shape, value, false));
+    add_task(value, shape, copy);
+    return copy;
+  }
+
+  // The Graph's view or reshape `id`, of that value.
+  NodeId rearranged(NodeId id, NodeId value) {
     if (facts_[value].shape == 0) return value;
-    const NodeId stored = in_memory(value);
-    Memory memory = flow_.leaves[flow_.nodes[stored].slot];
-    Dims strides;
-    for (int k = 0; k < whole.size(); ++k)
-      strides.push_back(broadcast_stride(memory.view, whole.size(), k));
-    memory.view.strides = strides;
-    memory.view = window.of(memory.view);
-    return add_leaf(memory, shape);
+    const NodeId argument = graph_.nodes[id].args[0];
+    const ShapeId whole = graph_.shape_of(argument);
+    if (graph_.nodes[id].kind == Kind::reshape && graph_.shape_of(id) == whole) {
+      const Dataflow::Local probe = flow_.locals[flow_.add_local(whole, value)];
+      flow_.locals.pop_back();
+      return probe.view.is_row_major() ? value : add_leaf(row_major_copy(value, whole));
+    }
+    if (uses_[argument] <= 1) {
+      if (const std::optional<NodeId> direct = on_moved_leaves(id, value)) return *direct;
+    }
+    std::optional<Memory> memory = moved(id, memory_of(in_memory(value)));
+    if (!memory) memory = moved(id, row_major_copy(value, whole));
+    return add_leaf(memory.value_or(Memory{}));
+  }
+
+  // The value's steps again, with that view or reshape of each leaf. No data moves.
+  std::optional<NodeId> on_moved_leaves(NodeId id, NodeId value) {
+    std::map<NodeId, NodeId> copies;
+    std::map<NodeId, Memory> leaves;
+    for (std::vector<NodeId> stack = {value}; !stack.empty();) {
+      const NodeId next = stack.back();
+      stack.pop_back();
+      const Facts& facts = facts_[next];
+      if (facts.shape == 0 || !copies.emplace(next, 0).second) continue;
+      if (facts.has_index || copies.size() > kMostMovedSteps) return std::nullopt;
+      if (!is_leaf(flow_.nodes[next]) && facts.stored_as == kNone) {
+        std::ranges::copy(flow_.nodes[next].arguments(), std::back_inserter(stack));
+        continue;
+      }
+      const std::optional<Memory> memory = moved(id, memory_of(in_memory(next)));
+      if (!memory) return std::nullopt;
+      leaves.emplace(next, *memory);
+    }
+    if (!has_many_leaves_ &&
+        std::ssize(flow_.leaves) + std::ssize(leaves) > flow_.traits.most_operands / 3)
+      return std::nullopt;
+    for (auto& [original, copy] : copies) {
+      Node node = flow_.nodes[original];
+      for (NodeId& argument : std::span(node.args).first(node.arity)) {
+        if (const auto found = copies.find(argument); found != copies.end())
+          argument = found->second;
+      }
+      const auto leaf = leaves.find(original);
+      copy = leaf != leaves.end() ? add_leaf(leaf->second) : elementwise(node);
+    }
+    return copies[value];
+  }
+
+  // A gather or a scatter: a task of its own, from two arrays to a third.
+  NodeId indexed(Node node, ShapeId given, ShapeId shape) {
+    const bool gathers = node.kind == Kind::gather;
+    Memory x = memory_of(in_memory(node.args[0]));
+    x.view = broadcast_view(x.view, flow_.shapes[given]);
+    node.args = {add_leaf(x, given), in_memory(node.args[1])};
+    const ShapeId walked = gathers ? shape : given;
+    const NodeId step = append(node, {.shape = walked});
+    const int local = flow_.add_local(shape, step);
+    add_task(step, walked, flow_.memory_of(local));
+    if (!gathers) flow_.locals[local].written = 0;
+    flow_.has_indexed_tasks = true;
+    return add_leaf(flow_.memory_of(local), shape);
   }
 
   NodeId embed(const Node& node, ShapeId walked, ShapeId shape) {
@@ -356,6 +488,7 @@ class Lowering {
   NodeSet known_;
   std::map<std::pair<DType, u64>, NodeId> first_with_value_;  // of the numbers
   std::vector<NodeId> lowered_;
+  std::vector<double> uses_;  // of each element of a Graph's node, on average, if it has views
   std::vector<Facts>& facts_;
   std::map<std::tuple<NodeId, ShapeId, ShapeId, u64, Kind, Op>, NodeId> combined_;
   bool has_many_leaves_;

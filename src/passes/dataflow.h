@@ -1,5 +1,6 @@
 // A Graph on real arrays: elementwise nodes alone, and tasks that store, reduce or scan their
-// values. Whatever else the Graph had has become memory that one task writes and others read.
+// values. Whatever else the Graph had has become memory that one task writes and others read. A
+// gather or a scatter is a task's whole value, and its arguments are leaves.
 #pragma once
 
 #include <utility>
@@ -67,6 +68,7 @@ struct Dataflow {
   const Dims& shape_of(const Task& task) const {
     return task.target.local != kNone ? shapes[task.shape] : task.target.view.shape;
   }
+  bool is_indexed(const Task& task) const { return lastbit::is_indexed(nodes[task.value]); }
   // For values like that node's, and in its order of dimensions if `takes_order`.
   int add_local(ShapeId shape, NodeId like, bool takes_order = true);
   Memory memory_of(int local) const { return {.view = locals[local].view, .local = local}; }
@@ -83,6 +85,7 @@ struct Dataflow {
   // Slots of the Graph's numbers, by pairs. It is right only while those are equal.
   std::vector<std::pair<u32, u32>> equal_numbers;
   int last_epoch = 0;
+  bool has_indexed_tasks = false;
   // Whether a store to the caller's memory meets another view of it that has other elements.
   bool has_partial_overlap = false;
 };

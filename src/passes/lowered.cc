@@ -118,6 +118,9 @@ Lowered::Lowered(const Graph& graph, const Arrays& arrays, const Traits& traits,
       passes = plan_passes(flow, arrays);
     }
   }
+  for (std::size_t k = 0; k < passes.size() && arrays.device.is_cpu(); ++k) {
+    if (passes[k].compiled->kernel().is_indexed()) undoable_passes = k;
+  }
   Buffers buffers(flow, passes);
   offsets = std::move(buffers.offsets);
   scratch_bytes = buffers.bytes;

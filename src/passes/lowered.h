@@ -23,6 +23,7 @@ struct Lowered {
   std::vector<i64> offsets;  // of those in scratch memory
   i64 scratch_bytes = 0;
   std::optional<Slabs> slabs;
+  std::size_t undoable_passes = 0;  // so many come before the last that may find a bad index
   // Slots of the Graph's numbers, by pairs. It is right only while those are equal.
   std::vector<std::pair<u32, u32>> equal_numbers;
 };

@@ -161,6 +161,7 @@ class Grouping {
   // Whether the task can be done in the group's walk, but for what it reads of the group's.
   bool suits(const Task& task, const Open& group) const {
     const Dims& shape = flow_.shape_of(task);
+    if (flow_.is_indexed(task) || flow_.is_indexed(flow_.tasks[group.tasks[0]])) return false;
     if (task.action == Action::store) return group.fit(shape) == Group::Fit::elements;
     if (group.shape != shape) return false;
     if (group.rows.axes == 0) return true;
@@ -178,7 +179,7 @@ class Grouping {
     const Dims& shape = flow_.shape_of(task);
     // Its output is then fresh, so no thread can still need what that held.
     const bool is_per_row = task.action == Action::store && task.target.local != kNone &&
-                            !flow_.facts[task.value].has_index &&
+                            !flow_.facts[task.value].has_index && !flow_.is_indexed(task) &&
                             group.fit(shape) == Group::Fit::rows;
     if (!is_per_row && !suits(task, group)) return false;
     bool waits_for_rows = is_per_row;
@@ -207,6 +208,7 @@ class Grouping {
     group.tasks.push_back(index);
     if (task.target.local != kNone)
       last_writer_[task.target.local] = later(to, last_writer_[task.target.local]);
+    if (flow_.is_indexed(task)) last_indexed_ = later(to, last_indexed_);
     if (task.action == Action::store) return;
     if (group.rows.axes == 0) {
       group.rows = task.rows;
@@ -233,8 +235,10 @@ class Grouping {
     const Task& task = flow_.tasks[index];
     const bool is_store = task.target.local == kNone;
     const int last = last_read(task.value);
-    const int least =
-        std::max(first_open_, is_store ? position(last_reader_[task.target.array]) : 0);
+    int least = first_open_;
+    // An index out of range is best found before anything is written.
+    if (is_store)
+      least = std::max({least, position(last_reader_[task.target.array]), position(last_indexed_)});
     if (position(last) >= least && join_if_forwarded(index, last)) return;
     const int first = std::max(least, position(last) + 1);
     for (auto k = static_cast<int>(order_.size()); k-- > first;) {
@@ -249,7 +253,8 @@ class Grouping {
   const Dataflow& flow_;
   std::vector<Open> groups_;
   std::vector<int> order_;
-  int first_open_ = 0;            // groups before it belong to earlier epochs
+  int first_open_ = 0;  // groups before it belong to earlier epochs
+  int last_indexed_ = kNone;
   std::vector<int> last_read_;    // by node
   std::vector<int> last_writer_;  // by local array
   std::vector<int> last_reader_;  // by the caller's array

@@ -90,7 +90,8 @@ i64 hoisted_bytes(const Dataflow& flow) {
 }
 
 std::optional<Slabs> cut_into_slabs(Dataflow& flow, std::span<FusedPass> passes, i64 budget) {
-  if (flow.has_partial_overlap || !reads_locals_as_written(passes, flow)) return std::nullopt;
+  if (flow.has_partial_overlap || flow.has_indexed_tasks || !reads_locals_as_written(passes, flow))
+    return std::nullopt;
   const View largest = std::ranges::max(flow.locals, {}, bytes_if_hoisted).view;
   Dims axes;
   for (int k = 0; k < largest.rank(); ++k) {

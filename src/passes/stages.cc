@@ -1,4 +1,4 @@
-// Cuts a Recording at its reductions, scans and slices.
+// Cuts a Recording at the steps that are not elementwise.
 #include <array>
 
 #include "ir/graph.h"
@@ -13,11 +13,20 @@ Stage::Action action_of(const Node& node) {
   if (node.kind == Kind::reduce) return Stage::Action::reduce;
   if (node.kind == Kind::scan) return Stage::Action::scan;
   if (node.kind == Kind::view) return Stage::Action::view;
+  if (node.kind == Kind::reshape) return Stage::Action::reshape;
+  if (node.kind == Kind::gather) return Stage::Action::gather;
+  if (node.kind == Kind::scatter) return Stage::Action::scatter;
   return node.kind == Kind::embed ? Stage::Action::embed : Stage::Action::compute;
 }
 
-Window direction_of(const Node& scan, const Dims& shape) {
-  const ScanAxis axis = ScanAxis::of(scan);
+Window window_of(const Graph& graph, NodeId id) {
+  const Node& node = graph.nodes[id];
+  if (node.kind == Kind::reshape) return {};
+  if (node.kind != Kind::scan && !is_indexed(node)) return graph.windows[node.slot];
+  const IndexedAxis indexed = IndexedAxis::of(node);
+  const ScanAxis axis =
+      is_indexed(node) ? ScanAxis{indexed.from_end, indexed.wraps} : ScanAxis::of(node);
+  const Dims& shape = graph.dims(id);
   Window window;
   for (int k = 0; k < shape.size(); ++k)
     window.add_axis(shape[k], k, k != axis.index_in(shape) ? 0 : axis.is_reversed ? -1 : 1);
@@ -90,8 +99,7 @@ Stages Recording::stages() const {
       stage.steps->finish(std::array{Expr{stage.steps.get(), last, node.dtype}});
     } else {
       arrays.assign(node.arguments().begin(), node.arguments().end());
-      const Window window =
-          node.kind == Kind::scan ? direction_of(node, graph.dims(id)) : graph.windows[node.slot];
+      const Window window = window_of(graph, id);
       stage.combiner = node.op;
       stage.window = {window.shape, window.sources, window.steps, window.starts};
     }

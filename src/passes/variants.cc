@@ -50,7 +50,7 @@ std::unique_ptr<Recording> Recording::without_writes() const {
   const auto end = static_cast<NodeId>(graph.nodes.size());
   for (NodeId id = 0; id < end; ++id) {
     Node& node = graph.nodes[id];
-    if (node.kind == Kind::view && graph.details[id].is_place && writes(graph.input_under(id))) {
+    if (node.kind != Kind::input && graph.details[id].is_place && writes(graph.input_under(id))) {
       refuse<TypeError>("fuse", "here a function cannot both slice and write to an argument; ",
                         "pass the slices as arguments");
     }
@@ -75,7 +75,8 @@ std::unique_ptr<Recording> Recording::part(const Dims& whole, const Dims& shape,
   if (shape.size() != whole.size() || corner.size() != whole.size())
     refuse<ValueError>("part", "the shape and the corner must have the whole's dimensions");
   if (std::ranges::any_of(graph_->nodes, [](const Node& node) {
-        return has_window(node) || node.kind == Kind::scan;
+        return has_window(node) || is_indexed(node) || node.kind == Kind::scan ||
+               node.kind == Kind::reshape;
       }))
     refuse<ValueError>("part",
                        "a function with a reduction, a scan or a slice does not run part by part");

@@ -152,7 +152,9 @@ class Reader : Scanner {
     if (kind == "stop_gradient")
       return add(Kind::constant, dtype_, typed(fitting(value()), dtype_));
     if (kind == "view") return view();
+    if (kind == "reshape") return reshape();
     if (kind == "embed") return embed();
+    if (kind == "gather" || kind == "scatter") return indexed(kind == "gather");
     if (kind == "sum") return reduction(Op::add);
     if (kind == "reduce") return reduction(combiner());
     if (kind == "scan") return scan(combiner());
@@ -270,11 +272,41 @@ class Reader : Scanner {
 
   NodeId view() {
     const NodeId x = any();
-    const NodeId id = graph_.view(x, window(graph_.shapes[shape_], graph_.dims(x)));
+    return nested(graph_.view(x, window(graph_.shapes[shape_], graph_.dims(x))), x);
+  }
+
+  NodeId reshape() {
+    const NodeId x = any();
+    require(graph_.dims(x).product() == graph_.shapes[shape_].product(), "the sizes differ");
+    return nested(graph_.reshape(x, shape_), x);
+  }
+
+  NodeId nested(NodeId id, NodeId x) {
     if (graph_.details[id].is_place) {
       require((view_depths_[id] = view_depths_[x] + 1) <= kMostNestedViews, "views nest too deep");
     }
     return id;
+  }
+
+  NodeId indexed(bool gathers) {
+    const NodeId x = value();
+    const NodeId positions = typed(value(), DType::int64);
+    const Dims axes = list(" axes");
+    Dims taken = graph_.dims(gathers ? positions : x);
+    Dims whole = gathers ? graph_.dims(x) : graph_.shapes[shape_];
+    const int rank = whole.size();
+    require(axes.size() == 1 && taken.size() == rank && graph_.dims(positions).size() == rank,
+            "it takes one axis, and arrays of one rank");
+    u64 seen = 0;
+    const int along = checked_axis(kSubject, axes[0], rank, seen);
+    const IndexedAxis axis{rank - along, accept(" wraps")};
+    const i64 extent = std::exchange(whole[along], 1);
+    require(extent != 0 || taken[along] == 0, "the axis is empty");
+    require(broadcast_into(whole, graph_.dims(positions)), "the positions do not broadcast");
+    if (gathers) return graph_.gather(x, positions, axis);
+    require(is_float(dtype_) && !is_half(dtype_), "a scatter adds float32 or float64");
+    require(broadcasts_to(graph_.dims(positions), taken), "the positions do not broadcast");
+    return graph_.scatter(x, positions, axis, extent);
   }
 
   // A chain of them fills one array, so each may be continued once, and windows must not meet.

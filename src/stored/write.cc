@@ -65,6 +65,11 @@ class Writer {
         return put(std::string_view(ScanAxis::of(node).is_reversed ? " reversed" : ""));
       case Kind::index:
         return index(node, graph_.windows[node.slot]);
+      case Kind::reshape:
+        return put("reshape v", x);
+      case Kind::gather:
+      case Kind::scatter:
+        return indexed(node);
       case Kind::view:
       case Kind::embed:
         return windowed(node, graph_.windows[node.slot]);
@@ -89,6 +94,14 @@ class Writer {
   void index(const Node& node, const Window& counter) {
     put("index strides", counter.steps, " offset ", static_cast<u64>(counter.starts[0]));
     if (node.arity == 1) put(" like v", node.args[0]);
+  }
+
+  void indexed(const Node& node) {
+    const IndexedAxis axis = IndexedAxis::of(node);
+    put(node.kind == Kind::gather ? std::string_view("gather v") : "scatter v", node.args[0], " v",
+        node.args[1]);
+    put(" axes", Dims{graph_.dims(node.args[0]).size() - axis.from_end},
+        std::string_view(axis.wraps ? " wraps" : ""));
   }
 
   void windowed(const Node& node, const Window& window) {

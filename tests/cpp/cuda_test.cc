@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
@@ -16,8 +17,10 @@
 #include "backends/cuda/backend.h"
 #include "backends/cuda/compiler.h"
 #include "backends/cuda/driver.h"
+#include "backends/cuda/indexed.h"
 #include "ir/builder.h"
 #include "ir/simplify.h"
+#include "lastbit/lastbit.h"
 #include "runtime/compiled.h"
 
 namespace lastbit {
@@ -179,6 +182,51 @@ TEST(CudaSource, EachKindIsChosenAndCompiles) {
       EXPECT_NE(source.find(mark), std::string::npos) << name << ": " << mark;
     EXPECT_TRUE(compiler().compile(source).starts_with("\177ELF")) << name;
   }
+}
+
+TEST(CudaSource, GathersAndScattersCompile) {
+  std::vector<double> x(7);
+  const std::vector<i64> positions(3);
+  const auto f = [](const Expr& values, const Expr& k) { return square(take(values, k)); };
+  View misaligned(x.data(), {6});
+  misaligned.data = advanced(x.data(), 1);
+  for (const View& values : {View(x), misaligned}) {
+    const std::string passes = grad(f).cuda_source(values, positions);
+    for (const char* step : {"::gather<", "::scatter<"}) {
+      const std::size_t first = passes.rfind("// Pass", passes.find(step));
+      const std::string source = passes.substr(first, passes.find("// Pass", first + 1) - first);
+      EXPECT_NE(source.find(step), std::string::npos);
+      EXPECT_TRUE(compiler().compile(source).starts_with("\177ELF"));
+    }
+  }
+}
+
+// Their threads run here, last to first, since the order must not matter.
+TEST(CudaSource, ThreadsGatherAndScatterInOrder) {
+  std::vector<float> table = {1, 2, 3, 4, 5, 6};
+  const std::vector<i64> positions = {-1, 3, 2, 0, 2};
+  std::vector<float> rows(10);
+  const auto run = [&](Kind kind, const View& source, const View& target, const auto& thread) {
+    const Kernel kernel(Program{{{.dtype = float32},
+                                 {.dtype = DType::int64, .slot = 1},
+                                 {kind, float32, {}, 2, IndexedAxis{2, true}.slot(), {0, 1}}},
+                                {2}});
+    const View indices(positions.data(), {5, 1});
+    std::array views = {&source, &indices, &target};
+    const cuda::IndexedLaunch launch(kernel, {Dims{5, 2}, views, {}, {}});
+    for (i64 k = launch.arguments.threads; k-- > 0;) thread(launch.arguments, k);
+  };
+  const View whole(table.data(), {3, 2});
+  const View taken(rows.data(), {5, 2});
+  run(Kind::gather, whole, taken, [](const auto& all, i64 k) { cuda::gather<u32, true>(all, k); });
+  EXPECT_TRUE(std::isnan(std::exchange(rows[2], 0)) && std::isnan(std::exchange(rows[3], 0)));
+  EXPECT_EQ(rows, (std::vector<float>{5, 6, 0, 0, 5, 6, 1, 2, 5, 6}));
+
+  table.assign(6, 0);
+  rows = {1, 0x1p30F, 7, 7, 0x1p30F, -0x1p30F, 8, 9, -0x1p30F, 1};
+  run(Kind::scatter, taken, whole,
+      [](const auto& all, i64 k) { cuda::scatter<float, false>(all, k); });
+  EXPECT_EQ(table, (std::vector<float>{8, 9, 0, 0, 0, 1}));
 }
 
 TEST(CudaSource, DependsOnSizeOnlyThroughTheWidthOfIndices) {

@@ -192,4 +192,32 @@ TEST(Recordings, SurviveSerialisingAndRefuseDamage) {
   EXPECT_THROW(lb::Recording::deserialise(bytes), lb::ValueError);
 }
 
+TEST(Fused, RearrangesAndPicksElements) {
+  std::vector<double> x = {1, 2, 3, 4, 5, 6};
+  const std::vector<int> k = {-1, 0};
+  const auto [picked, product, joined] = lb::fuse([](const lb::Expr& v, const lb::Expr& indices) {
+    lb::Expr matrix = lb::reshape(v, {-1, 2});
+    matrix *= 2;
+    const std::vector<lb::Expr> parts = lb::split(matrix, {1, 2});
+    const lb::Expr row = lb::squeeze(parts[0], 0);
+    const lb::Expr filled = lb::masked_fill(lb::ones_like(row), lb::arange(v, 2) == 1, 7);
+    return std::tuple(lb::take_along_axis(matrix, lb::expand_dims(indices, 0), 0),
+                      lb::matmul(parts[1], row),
+                      lb::concat({lb::stack({row, filled}, 1), lb::take(matrix, indices)}));
+  })(x, k);
+  EXPECT_THAT(x, ElementsAre(2, 4, 6, 8, 10, 12));
+  EXPECT_THAT(listed(picked), ElementsAre(10, 4));
+  EXPECT_THAT(listed(product), ElementsAre(44, 68));
+  EXPECT_THAT(listed(joined), ElementsAre(2, 1, 4, 7, 10, 12, 2, 4));
+
+  const auto pick = [](const lb::Expr& v, const lb::Expr& indices) { return lb::take(v, indices); };
+  EXPECT_THAT(listed(lb::grad(pick)(x, k)), ElementsAre(1, 0, 0, 0, 0, 1));
+  EXPECT_THROW(lb::fuse(pick)(x, std::vector{6}), lb::IndexError);
+  const auto flatten = [](const lb::Expr& v) {
+    lb::Expr flat = lb::reshape(v, {6});
+    flat += 1;
+  };
+  EXPECT_THROW(lb::fuse(flatten)(lb::View::strided(x.data(), {3, 2}, {1, 3})), lb::ValueError);
+}
+
 }  // namespace

@@ -40,6 +40,7 @@ class Writer:
     def __init__(self, seed, writes, branches):
         self.random = random.Random(seed)
         self.reductions = random.Random(seed)
+        self.shapes = random.Random(seed)
         self.writes, self.branches = writes, branches
         self.names = self.random.sample(ARGUMENTS + ENTRIES, 5)
         self.names += self.random.sample(CAPTURED, self.random.choice([0, 0, 1, 3]))
@@ -68,8 +69,25 @@ class Writer:
             self.reduced(x, y, number),
             f"({x} - {y}[2])",
             f"xp.roll({x}, 1, 0)",
-            f"{x}.reshape(2, -1).reshape({y}.shape)",
+            self.rearranged(x, y, number),
         )
+
+    def rearranged(self, x, y, number):
+        forms = [
+            f"{x}.reshape(2, -1).reshape({y}.shape)",
+            f"{x}.ravel().reshape({y}.shape)",
+            f"{x}[None].swapaxes(0, 1).squeeze(1)",
+            f"({y} + {x}.reshape(2, 2, -1).swapaxes(0, 1).reshape({y}.shape))",
+            f"({y} - xp.broadcast_to({x}[1:2], {y}.shape))",
+            f"(1 * xp.concatenate([{x}[3:], {y}[:3]]))",
+            f"xp.stack([{x}, {y}], 1).sum(1)",
+            f"(1 * {x}[({y}.reshape(4, -1)[:, 0] > {number}) * 3 - 2])",
+            f"(xp.full_like({x}, 2) - {y})",
+            f"xp.clip({x} - {y}.reshape(4, -1)[:, 0] @ {y}, -9.5, 9.5)",
+            f"(1 * xp.flip({x}, (0,)))",
+            f"xp.tile({x}[:2], (2,) + (1,) * ({y}.ndim - 1))",
+        ]
+        return self.shapes.choice(forms)
 
     def reduced(self, x, y, number):
         """Extremes are of two values, so that a tie shares a gradient exactly."""
@@ -84,6 +102,14 @@ class Writer:
 
     def write(self):
         target, value = self.name(), self.array()
+        if self.shapes.random() < 0.15:
+            return self.shapes.choice(
+                [
+                    f"{target}.reshape(2, 2, -1)[0] += 1",
+                    f"{target}.reshape(2, 2, -1).swapaxes(0, 1).reshape(4, -1)[1] = 0",
+                    f"{target}[{value} > 0] = 2",
+                ]
+            )
         return self.pick(
             f"add_to({target}, {value})",
             f"add_to({target}, {self.pick(*NUMBERS)})",
@@ -107,6 +133,8 @@ class Writer:
         if kind < 0.76 and self.branches:
             return f"if {self.array(1)}.sum() > k: {self.pick('raise Stop', *['a = -a'] * 5)}"
         value = self.pick(self.array(), self.array(), f"{self.name()}[:]")
+        if self.shapes.random() < 0.3:
+            value = self.rearranged(self.name(), self.name(), "k")
         self.names.append(f"t{len(self.names)}")
         return f"{self.names[-1]} = {value}"
 

@@ -135,7 +135,7 @@ REFUSED_IN_NUMPY = {
 
 REFUSED_IN_PYTORCH = {
     "softmax": lambda x: F.softmax(x.long(), 0),
-    "cat": lambda x: torch.cat([x, x]),
+    "repeat": lambda x: x.repeat(2, 2),
     "equal": lambda x: torch.equal(x, x),
     r"\.equal": lambda x: x.equal(x),
     "median": lambda x: torch.median(x, 0),

@@ -402,7 +402,7 @@ def test_what_only_stand_ins_can_do_runs_eagerly(case):
 def test_gradients_refuse_what_they_refuse_in_eager_mode(leaf):
     x = leaf(4).detach()
     for f, error, cause in [
-        (lambda: lb.grad(lambda a: a.flip(0))(x), TypeError, "flip"),
+        (lambda: lb.grad(lambda a: a.repeat(2))(x), TypeError, "repeat"),
         (lambda: lb.vjp(lambda a: a * lb.uniform_like(a), (x,), x), ValueError, "no seed"),
     ]:
         with pytest.raises(error, match=cause):

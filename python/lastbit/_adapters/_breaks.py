@@ -1,16 +1,17 @@
 """What python/native/trace_breaks.cc does to real arrays at a break."""
 
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
 from lastbit import _adapters, _core, _functions
 
 
-def view_of(array: Any, index: tuple[Any, ...] | None) -> Any:
-    """array[index], or its transpose for None."""
+def view_of(array: Any, index: tuple[Any, ...] | Callable[[Any], Any]) -> Any:
+    """array[index], or index(array)."""
 
     def view(x: Any) -> Any:
-        return x.T if index is None else x[index]
+        return index(x) if callable(index) else x[index]
 
     try:
         return view(array)

@@ -1,12 +1,14 @@
 """Along which axes a Recording can run shard by shard, and the Recording of one shard.
 
 Axes that a step lines up are one dimension. Shards along it need nothing of each other, unless some
-step reduces, scans or slices it. This works on the program text of docs/stored-programs.md.
+step reduces, scans, slices, reshapes or indexes it. This works on the program text of
+docs/stored-programs.md.
 """
 
 import collections
 import functools
 import json
+import math
 import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -134,13 +136,21 @@ class Splits:
     def _long_axes(self, k: int) -> list[Axis]:
         return [(k, a) for a, n in enumerate(self._values[k].shape) if n != 1]
 
+    def _by_position(self, k: int) -> dict[tuple[int, int], Axis]:
+        """The long axes by their row-major stride and extent. A reshape keeps those that agree."""
+        shape = self._values[k].shape
+        return {
+            (math.prod(shape[a + 1 :]) or -1 - a - 64 * k, shape[a]): (k, a)
+            for _, a in self._long_axes(k)
+        }
+
     def _row_axes(self, k: int) -> list[Axis]:
         value = self._values[k]
         has_rows = value.kind in ("sum", "reduce", "scan")
         return [(value.arguments[0], a) for a in value.numbers("axes")] if has_rows else []
 
     def _line_up(self, k: int, value: _Value) -> Iterator[Axis]:
-        """Joins the value's axes to its arguments'. Yields those that a window cuts."""
+        """Joins the value's axes to its arguments'. Yields those that must stay whole."""
         arguments = value.arguments
         if value.kind in ("sum", "reduce"):
             kept = [a for a in self._long_axes(arguments.pop()) if a not in self._row_axes(k)]
@@ -155,6 +165,20 @@ class Splits:
                     self._join((part, a), (whole, source))
                     cut -= {(part, a), (whole, source)}
             yield from cut
+        elif value.kind == "reshape":
+            own, given = self._by_position(k), self._by_position(arguments.pop())
+            for key in own.keys() & given.keys():
+                self._join(own.pop(key), given.pop(key))
+            yield from [*own.values(), *given.values()]
+        elif value.kind in ("gather", "scatter"):
+            (along,), x = value.numbers("axes"), arguments[0]
+            indexed, walked = (x, k) if value.kind == "gather" else (k, x)
+            for other in indexed, arguments[1]:
+                for _, a in self._long_axes(other):
+                    if (other, a) != (indexed, along):
+                        self._join((other, a), (walked, a))
+            yield from {(indexed, along), (x, along)}
+            arguments = []
         for x in arguments:
             shift = len(value.shape) - len(self._values[x].shape)
             for _, a in self._long_axes(x):

@@ -45,6 +45,7 @@ class Arrays(Adapter):
         assert not isinstance(task, Call)  # whose only array would be no da.Array
         stages, results = task.stages()
         has_rows = any(action in ("reduce", "scan") for action, *_ in stages)
+        has_rows = has_rows or any(action in ("gather", "scatter") for action, *_ in stages)
         if has_rows and task.name != "sum" and any(_core.has_labels(x._meta) for x in arrays):
             raise TypeError(f"{task.name}: of masked Dask arrays, only a sum on its own is taken")
         for action, operands, dtype, shape, how, combiner in stages:
@@ -55,6 +56,10 @@ class Arrays(Adapter):
                 arrays.append(_reduce(combiner, given[0], how[0]).reshape(shape))
             elif action == "scan":
                 arrays.append(_scan(combiner, given[0], how[2]))
+            elif action == "reshape":
+                arrays.append(_reshape(given[0], shape))
+            elif action in ("gather", "scatter"):
+                arrays.append(_indexed(action, given[0], given[1], shape, how[2]))
             elif action == "view":
                 arrays.append(_view(given[0], *how))
             else:
@@ -194,6 +199,40 @@ def _prefixes(combiner: str, rows: Any) -> Any:
     half = 1 << ((rows.shape[-1] - 1).bit_length() - 1)
     left, right = _prefixes(combiner, rows[..., :half]), _prefixes(combiner, rows[..., half:])
     return da.concatenate([left, getattr(_functions, combiner)(left[..., -1:], right)], -1)
+
+
+def _reshape(x: Any, shape: Sequence[int]) -> Any:
+    """Dask only merges or splits axes, and not both at once."""
+    return x.reshape(-1).reshape(shape) if x.size else da.empty(shape, dtype=x.dtype)
+
+
+def _indexed(action: str, x: Any, positions: Any, shape: Sequence[int], steps: Any) -> Any:
+    """Each block has the whole of the axis, so a scatter adds in the engine's order."""
+    ((axis, step),) = [(k, step) for k, step in enumerate(steps) if step]
+    chunks = [*_chunks(shape, [x, positions])]
+    chunks[axis] = (shape[axis],)
+
+    def aligned(y: Any) -> Any:
+        whole = [k == axis or extent != shape[k] for k, extent in enumerate(y.shape)]
+        return y.rechunk(
+            tuple(-1 if flag else own for flag, own in zip(whole, chunks, strict=True))
+        )
+
+    step_on_block = functools.partial(_index_block, action, axis, shape[axis], step < 0)
+    blocks = aligned(x), aligned(positions)
+    return da.map_blocks(
+        step_on_block, *blocks, chunks=tuple(chunks), meta=meta_from_array(x), token=action
+    )
+
+
+def _index_block(action: str, axis: int, extent: int, wraps: bool, x: Any, positions: Any) -> Any:
+    if action == "gather":
+        return _core.call_fused(_core.take, "take", (x, positions, axis, True, wraps), {}, None)
+    total = np.zeros_like(x, shape=(*x.shape[:axis], extent, *x.shape[axis + 1 :]))
+    index = list(np.indices(x.shape, sparse=True))
+    index[axis] = positions
+    np.add.at(total, tuple(index), x)
+    return total
 
 
 def _index(shape: Any, sources: Any, steps: Any, starts: Any) -> tuple[Any, ...]:

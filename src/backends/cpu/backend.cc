@@ -1,6 +1,7 @@
 #include "backends/cpu/backend.h"
 
 #include "backends/cpu/estimate.h"
+#include "backends/cpu/indexed.h"
 #include "backends/cpu/map_executable.h"
 #include "backends/cpu/rows.h"
 #include "backends/cpu/thresholds.h"
@@ -43,6 +44,7 @@ class Cpu final : public Backend {
   }
 
   std::unique_ptr<Executable> compile(const lastbit::Kernel& kernel) const override {
+    if (kernel.is_indexed()) return std::make_unique<IndexedExecutable>(kernel);
     if (kernel.has_rows) return std::make_unique<RowExecutable>(kernel);
     return std::make_unique<MapExecutable>(kernel.phases[0].body);
   }

@@ -10,6 +10,7 @@
 
 #include "backends/cuda/driver.h"
 #include "backends/cuda/half_tables.h"
+#include "backends/cuda/indexed.h"
 #include "backends/cuda/launch.h"
 #include "backends/cuda/module.h"
 #include "backends/cuda/sequels.h"
@@ -232,10 +233,28 @@ class CudaExecutable final : public Executable {
   mutable std::atomic<bool> is_new_ = true;
 };
 
+class IndexedExecutable final : public Executable {
+ public:
+  explicit IndexedExecutable(const Kernel& kernel) : kernel_(kernel) {}
+
+  void run(const Pass& pass, Library& library) const override {
+    const IndexedLaunch launch(kernel_, pass);
+    const Queue queue(pass.device, library);
+    const ContextScope scope(queue.device);
+    std::shared_ptr<const Module> module;
+    library.compute([&] { module = Module::of(launch.source, queue.device, 0, queue.stream); });
+    module->launch(launch.blocks, kBlock, &launch.arguments, queue.stream);
+  }
+
+ private:
+  const Kernel& kernel_;
+};
+
 class Cuda final : public Backend {
  public:
   Traits traits(Device device) const override { return traits_of(machine_of(device)); }
   std::unique_ptr<Executable> compile(const Kernel& kernel) const override {
+    if (kernel.is_indexed()) return std::make_unique<IndexedExecutable>(kernel);
     return std::make_unique<CudaExecutable>(kernel);
   }
 };
@@ -250,6 +269,7 @@ const Backend& backend() {
 Traits traits_of_h100() { return traits_of(kH100); }
 
 std::string source(const Kernel& kernel, const Pass& pass) {
+  if (kernel.is_indexed()) return IndexedLaunch(kernel, pass).source;
   const Signature signature(kernel);
   return kernel_source(kernel,
                        Launch(signature, Layout(signature, plan_of(kernel, pass)), kH100).variant);
