@@ -50,9 +50,15 @@ template <class X, class Y> requires Traced<X, Y> Expr operator>(X&& x, Y&& y) {
 template <class X, class Y> requires Traced<X, Y> Expr operator>=(X&& x, Y&& y) { return detail::record(Op::greater_equal, x, y); }
 template <class X, class Y> requires Traced<X, Y> Expr operator&&(X&& x, Y&& y) { return detail::record(Op::logical_and, x, y); }
 template <class X, class Y> requires Traced<X, Y> Expr operator||(X&& x, Y&& y) { return detail::record(Op::logical_or, x, y); }
+template <class X, class Y> requires Traced<X, Y> Expr operator&(X&& x, Y&& y) { return detail::record(Op::bitwise_and, x, y); }
+template <class X, class Y> requires Traced<X, Y> Expr operator|(X&& x, Y&& y) { return detail::record(Op::bitwise_or, x, y); }
+template <class X, class Y> requires Traced<X, Y> Expr operator^(X&& x, Y&& y) { return detail::record(Op::bitwise_xor, x, y); }
+template <class X, class Y> requires Traced<X, Y> Expr operator<<(X&& x, Y&& y) { return detail::record(Op::bitwise_left_shift, x, y); }
+template <class X, class Y> requires Traced<X, Y> Expr operator>>(X&& x, Y&& y) { return detail::record(Op::bitwise_right_shift, x, y); }
 // clang-format on
 
 inline Expr operator-(const Expr& x) { return detail::record(Op::neg, x); }
+inline Expr operator~(const Expr& x) { return detail::record(Op::bitwise_invert, x); }
 inline Expr operator!(const Expr& x) { return detail::record(Op::logical_not, x); }
 
 // On an argument, or a slice of one, these write through to the array.

@@ -12,6 +12,10 @@ enum class Rule : u8 {
   real,        // floats; integers become floats
   arithmetic,  // floats, or integers that wrap
   power,       // like arithmetic, but bools become integers: pow
+  division,    // likewise, with no limit on y: remainder
+  bitwise,     // integers and bools; bools become integers in a shift
+  scale,       // like real, but an integer in second place has no say in the dtype: ldexp
+  replace,     // the first argument's dtype, to which the others are rounded: nan_to_num
   order,       // like arithmetic, but a number is rounded to the array's own dtype
   step,        // floats, in the promoted dtype itself: nextafter
   dimension,   // a float, and a whole number of at least 1: mvlgamma
@@ -23,6 +27,12 @@ enum class Rule : u8 {
 
 constexpr bool gives_bool(Rule rule) {
   return rule == Rule::compare || rule == Rule::predicate || rule == Rule::logic;
+}
+
+// Whether it computes in integer dtypes too.
+constexpr bool takes_integers(Rule rule) {
+  return rule != Rule::real && rule != Rule::scale && rule != Rule::step &&
+         rule != Rule::dimension && rule != Rule::predicate && rule != Rule::logic;
 }
 
 // Operations up to this cost are faster computed than looked up.

@@ -14,7 +14,9 @@ import numpy as np
 from lastbit import _captures, _core
 
 _ARITHMETIC = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv"}
-_ARITHMETIC |= {"power": "pow", "bitwise_and": "and", "bitwise_or": "or"}
+_ARITHMETIC |= {"power": "pow", "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"}
+_ARITHMETIC |= {"floor_divide": "floordiv", "remainder": "mod"}
+_ARITHMETIC |= {"left_shift": "lshift", "right_shift": "rshift"}
 _COMPARISONS = {"less": "gt", "less_equal": "ge", "greater": "lt", "greater_equal": "le"}
 _COMPARISONS |= {"equal": "eq", "not_equal": "ne"}
 # The method of the right operand that takes the place of each ufunc.

@@ -5,7 +5,6 @@ of its own. What nothing here knows is a TypeError, and so is left to its librar
 """
 
 import functools
-import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -24,6 +23,7 @@ _KEYWORDS = {
     "input": "x",
     "a": "x",
     "other": "y",
+    "b": "y",
     "exponent": "y",
     "a_min": "min",
     "a_max": "max",
@@ -31,12 +31,18 @@ _KEYWORDS = {
     "keepdim": "keepdims",
 }
 # PyTorch's `input` and `other` go by position, since these name their arguments differently.
-_NAMED_OTHERWISE = ("atan2", "arctan2", "logaddexp")
+_NAMED_OTHERWISE = ("atan2", "arctan2", "logaddexp", "ldexp")
 # In its array API mode, SciPy's public names are wrappers of the ufuncs.
 _UFUNC_HOMES = ("numpy", "numpy._core.umath", "scipy.special", "scipy.special._ufuncs")
 _TORCH_CASTS = {"half": "float16", "float": "float32", "double": "float64", "bfloat16": "bfloat16"}
 _TORCH_CASTS |= {"bool": "bool", "byte": "uint8", "int": "int32", "long": "int64"}
-_TORCH_NAMES = {"truediv": "div", "rdiv": "rtruediv"}
+_TORCH_NAMES = {
+    "truediv": "div",
+    "rdiv": "rtruediv",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+}
+_TORCH_NAMES |= {"lshift": "bitwise_left_shift", "rshift": "bitwise_right_shift"}
 _TORCH_NAMES |= {name: f"bitwise_{name}" for name in ("and", "or", "xor")}
 
 
@@ -120,6 +126,8 @@ def ufunc(function: Any, how: str, /, *args: Any, **kwargs: Any) -> Any:
         return _spelled_shapes.numpy_function(name, args, kwargs)
     if name == "reciprocal" and not _is_float(args[0]):
         _refuse("reciprocal of integers")
+    if name == "ldexp" and _is_float(args[1]):
+        _refuse("ldexp of NumPy's with a float exponent")
     if _core.can_break() and all(map(_is_short_integer, args)) and not _has_integer_loops(function):
         _refuse(f"{name} of short integers in 16 or 32 bits")
     if unknown := kwargs.keys() - {"out"}:
@@ -150,11 +158,18 @@ def numpy_function(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     if name in _spelled_shapes.NUMPY and getattr(np, name) is function:
         return _spelled_shapes.numpy_function(name, args, kwargs)
     is_elementwise = name in ("where", "clip", "round", "around", "fix", "copy", "astype")
+    is_elementwise |= name in ("isclose", "nan_to_num")
     if not is_elementwise and not _spelled_reductions.is_numpys(
         name, *args[:1] or [kwargs.get("a")]
     ):
         _refuse(f"{function.__module__}.{name}")
-    return _call(name, args, kwargs)
+    return _numpy_nan_to_num(*args, **kwargs) if name == "nan_to_num" else _call(name, args, kwargs)
+
+
+def _numpy_nan_to_num(x: Any, copy: bool = True, *args: Any, **kwargs: Any) -> Any:
+    if copy is not True:
+        _refuse("nan_to_num with copy=")
+    return lb.nan_to_num(x, *args, **kwargs)
 
 
 @functools.cache
@@ -168,7 +183,7 @@ def _torch_name(function: Any) -> tuple[str, bool, bool]:
     if name.startswith("__"):
         name = name.strip("_")
         name = _TORCH_NAMES.get(name, name)
-        swapped = name.startswith("r")
+        swapped = name.startswith("r") and name != "remainder"
         if name.startswith("i") and name != "invert":
             name = _TORCH_NAMES.get(name[1:], name[1:]) + "_"
     name = _TORCH_NAMES.get(name[swapped:], name[swapped:])
@@ -229,9 +244,31 @@ def _rsub(x: Any, y: Any, *, alpha: Any = 1) -> Any:
 
 @_own("div", "divide")
 def _div(x: Any, y: Any, *, rounding_mode: str | None = None) -> Any:
-    if rounding_mode is not None:
+    if rounding_mode is None:
+        return lb.div(x, y)
+    if rounding_mode == "floor":
+        return lb.floor_divide(x, y)
+    if rounding_mode != "trunc":
         _refuse(f"div with rounding_mode={rounding_mode!r}")
-    return lb.div(x, y)
+    if _is_float(x) or _is_float(y):
+        return lb.trunc(lb.div(x, y))
+    return lb.floor_divide(lb.sub(x, lb.fmod(x, y)), y)
+
+
+@_own("divmod")
+def _divmod(x: Any, y: Any) -> Any:
+    return lb.floor_divide(x, y), lb.remainder(x, y)
+
+
+@_own("positive")
+def _positive(x: Any) -> Any:
+    """PyTorch's is x itself."""
+    return x if _core.adapter_for(x).library == "PyTorch" else lb.positive(x)
+
+
+@_own("lerp")
+def _lerp(x: Any, end: Any, weight: Any) -> Any:
+    return lb.lerp(x, end, weight)
 
 
 @_own("addcmul")
@@ -252,20 +289,6 @@ def _pow(x: Any, y: Any) -> Any:
     return lb.pow(x, y)
 
 
-def _on_bools(name: str, logical: Function, *operands: Any) -> Any:
-    for x in operands:
-        if not (_core.dtype_of(x) == "bool" if _is_array(x) else isinstance(x, bool | np.bool)):
-            _refuse(f"{name} but for bools")
-    return logical(*operands)
-
-
-for _name in ("and", "or", "xor", "not"):
-    _OWN[f"bitwise_{_name}"] = functools.partial(
-        _on_bools, f"bitwise_{_name}", _OPERATIONS[f"logical_{_name}"]
-    )
-_OWN["invert"] = functools.partial(_on_bools, "invert", lb.logical_not)
-
-
 @_own("round", "around")
 def _round(x: Any, decimals: int = 0) -> Any:
     if _is_array(x) and _core.dtype_of(x) == "bool":
@@ -277,8 +300,8 @@ for _name in _spelled_reductions.NAMES:
     _OWN[_name] = functools.partial(_spelled_reductions.call, _name)
 
 
-def _activation(name: str, x: Any, inplace: bool = False) -> Any:
-    result = _operation(name)(x)
+def _activation(name: str, x: Any, inplace: bool = False, *parameters: Any) -> Any:
+    result = _operation(name)(x, *parameters)
     return store(name, x, result) if inplace else result
 
 
@@ -286,14 +309,21 @@ _OWN["relu"] = functools.partial(_activation, "relu")
 _OWN["silu"] = functools.partial(_activation, "silu")
 
 
+@_own("elu")
+def _elu(x: Any, alpha: float = 1.0, inplace: bool = False) -> Any:
+    return _activation("elu", x, inplace, alpha)
+
+
+@_own("leaky_relu")
+def _leaky_relu(x: Any, negative_slope: float = 0.01, inplace: bool = False) -> Any:
+    return _activation("leaky_relu", x, inplace, negative_slope)
+
+
 @_own("gelu")
 def _gelu(x: Any, approximate: str = "none") -> Any:
-    if approximate == "none":
-        return _operation("gelu")(x)
-    if approximate != "tanh":
+    if approximate not in ("none", "tanh"):
         _refuse(f"gelu with approximate={approximate!r}")
-    # (1 + tanh(u)) / 2 = sigmoid(2u), which keeps its digits for negative x.
-    return x * _operation("sigmoid")(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x))
+    return lb.gelu(x) if approximate == "none" else lb.gelu_tanh(x)
 
 
 @_own("softplus")

@@ -27,6 +27,7 @@ _FIXED = frozenset(["is_cuda", "is_cpu", "is_sparse", "layout", "itemsize", "nby
 _PROTOCOLS = frozenset(["__dlpack__", "__dlpack_device__", "__cuda_array_interface__"])
 _WRITERS = frozenset(["__setitem__", "fill", "sort", "put", "partition", "copyto", "putmask"])
 _ARITHMETIC = frozenset(["add", "sub", "mul", "div", "truediv", "pow", "and", "or", "xor", "mod"])
+_ARITHMETIC |= {"floordiv", "lshift", "rshift"}
 
 
 class UnknownAttribute(TypeError, AttributeError):
@@ -46,13 +47,6 @@ def _needs_values(what: str, function: Function) -> Function:
 
 def _reflected(plain: Function) -> Function:
     return lambda x, y: plain(y, x)
-
-
-def _lacking_operators(name: str, symbol: str) -> tuple[Function, ...]:
-    """The plain, reflected and in-place operators."""
-    why = f"lastbit has no {symbol}"
-    plain = _lacking(why, getattr(operator, name))
-    return plain, _reflected(plain), _lacking(why, getattr(operator, f"i{name}"), writes=True)
 
 
 def _operators(name: str, spelling: str) -> tuple[Function, ...]:
@@ -149,6 +143,12 @@ class StandIn(_core.Value):
     __and__, __rand__, __iand__ = _operators("and", "bitwise_and")
     __or__, __ror__, __ior__ = _operators("or", "bitwise_or")
     __xor__, __rxor__, __ixor__ = _operators("xor", "bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("lshift", "bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("rshift", "bitwise_right_shift")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floordiv", "floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("mod", "remainder")
+    __divmod__ = _spelled(_spellings.find("divmod"), divmod)
+    __rdivmod__ = _reflected(__divmod__)
     __invert__ = _spelled(_spellings.find("invert"), operator.invert)
     __pos__ = _spelled(_positive, operator.pos)
     __copy__ = _spelled(lb.clone, copy.copy)
@@ -159,13 +159,7 @@ class StandIn(_core.Value):
     T = property(_spelled(_spelled_shapes.reverse_axes, operator.attrgetter("T")))
     mT = property(_spelled(_spelled_shapes.transpose_matrices, operator.attrgetter("mT")))
 
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _lacking_operators("floordiv", "// (floor_divide)")
-    __mod__, __rmod__, __imod__ = _lacking_operators("mod", "% (remainder)")
     __imatmul__ = _lacking("lastbit has no @=", operator.imatmul, writes=True)
-    __lshift__, __rlshift__, __ilshift__ = _lacking_operators("lshift", "<< (left_shift)")
-    __rshift__, __rrshift__, __irshift__ = _lacking_operators("rshift", ">> (right_shift)")
-    __divmod__ = _lacking("lastbit has no divmod", divmod)
-    __rdivmod__ = _reflected(__divmod__)
     __delitem__ = _lacking("lastbit has no del", operator.delitem)
     __setattr__ = _lacking("a stand-in's attributes cannot be set", setattr)
 

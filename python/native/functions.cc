@@ -16,7 +16,7 @@ namespace {
 
 enum class Form : u8 { operation, copy, fill, zero, astype, clone, contiguous };
 
-constexpr int kMaxParameters = kMaxArguments + 1;
+constexpr int kMaxParameters = kMaxArguments + 2;  // with equal_nan and out
 
 // The arguments in the order of the parameters; null where one was left out.
 using Arguments = std::array<nb::handle, kMaxParameters>;
@@ -40,6 +40,7 @@ struct Function {
   int count = 0;
   std::array<std::string_view, kMaxParameters> parameters;
   std::array<PyObject*, kMaxParameters> keywords{};
+  std::array<nb::handle, kMaxArguments> defaults;
 };
 
 Arguments parse(const Function& function, std::span<PyObject* const> positional,
@@ -92,16 +93,21 @@ Request interpret(const Function& function, const Arguments& arguments) {
   request.out_parameter = out;
 
   const bool fills = function.form == Form::fill || function.form == Form::zero;
-  const int end = function.form == Form::astype ? 1 : function.arity;
+  const int end = function.form == Form::astype ? 1 : std::min(function.arity, kMaxArguments);
   for (int k = fills ? 1 : 0; k < end; ++k) {
-    if (!arguments[k]) continue;
+    const nb::handle operand = arguments[k] ? arguments[k] : function.defaults[k];
+    if (!operand) continue;
     request.parameters[request.count] = k;
-    request.operands[request.count++] = arguments[k];
+    request.operands[request.count++] = operand;
   }
   if (function.form == Form::zero) request.operands[request.count++] = Py_False;
   if (fills) request.form = Form::copy;
 
-  if (function.form == Form::operation && request.count < function.arity) {
+  if (function.op == Op::isclose && arguments[kMaxArguments] &&
+      nb::bool_(arguments[kMaxArguments])) {
+    request.op = Op::isclose_or_nan;
+  }
+  if (function.op == Op::clamp && request.count < function.arity) {
     request.op = arguments[1] ? Op::clamp_min : Op::clamp_max;
     if (request.count == 1) request.form = Form::copy;
   }
@@ -246,7 +252,7 @@ void define_operation(Function& function, std::string_view name) {
   for (int k = 0; k < row->arity; ++k) function.add_parameter(row->arguments[k]);
 }
 
-void define(Function& function) {
+void define(Function& function, const nb::tuple& defaults) {
   constexpr std::array<std::pair<std::string_view, Form>, 6> kMemory = {
       {{"copy", Form::copy},
        {"fill", Form::fill},
@@ -265,14 +271,18 @@ void define(Function& function) {
   if (!is_operation) function.add_parameter("x");
   if (function.form == Form::fill) function.add_parameter("value");
   if (function.form == Form::astype) function.add_parameter("dtype");
+  function.required = stem == "clamp" ? 1 : function.count - static_cast<int>(defaults.size());
+  if (function.required < 1) throw ValueError(function.name + ": has too many defaults");
+  for (std::size_t k = 0; k < defaults.size(); ++k)
+    function.defaults[function.required + k] = nb::object(defaults[k]).release();
+  if (stem == "isclose") function.add_parameter("equal_nan");
   function.arity = function.count;
-  function.required = stem == "clamp" ? 1 : function.arity;
   if (!function.in_place && (is_operation || function.form == Form::copy)) {
     function.add_parameter("out");
   }
 }
 
-nb::object make_function(const char* name, const char* doc) {
+nb::object make_function(const char* name, const char* doc, const nb::tuple& defaults) {
   static PyModuleDef state{PyModuleDef_HEAD_INIT,
                            "lastbit",
                            nullptr,
@@ -285,7 +295,7 @@ nb::object make_function(const char* name, const char* doc) {
   auto function = std::make_unique<Function>();
   function->name = name;
   function->doc = doc;
-  define(*function);
+  define(*function, defaults);
   function->definition = {function->name.c_str(),
                           reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(enter)),
                           METH_FASTCALL | METH_KEYWORDS, function->doc.c_str()};
@@ -299,6 +309,9 @@ nb::object make_function(const char* name, const char* doc) {
 
 }  // namespace
 
-void bind_functions(nb::module_& module) { module.def("function", make_function); }
+void bind_functions(nb::module_& module) {
+  module.def("function", make_function, nb::arg("name"), nb::arg("doc"),
+             nb::arg("defaults") = nb::tuple());
+}
 
 }  // namespace lastbit::python

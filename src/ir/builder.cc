@@ -5,6 +5,15 @@
 #include <bit>
 
 namespace lastbit {
+namespace {
+
+Op on_bools(Op bitwise) {
+  if (bitwise == Op::bitwise_and) return Op::logical_and;
+  if (bitwise == Op::bitwise_or) return Op::logical_or;
+  return bitwise == Op::bitwise_xor ? Op::logical_xor : Op::logical_not;
+}
+
+}  // namespace
 
 NodeId Builder::add(const Node& node) {
   nodes.push_back(node);
@@ -90,7 +99,9 @@ NodeId Builder::argument(const Operation& row, const Signature& signature, const
   const bool is_condition = row.rule == Rule::select && k == 0;
   if (value.number != nullptr) return add_number(encode(*value.number, row, signature, k));
   if (is_condition) return stored(value, DType::boolean);
-  if (row.rule == Rule::step || gives_bool(row.rule)) return stored(value, signature.common);
+  if (row.rule == Rule::step || row.rule == Rule::replace || gives_bool(row.rule))
+    return stored(value, signature.common);
+  if (row.rule == Rule::scale && k == 1) return value.node;  // 16 bits would not hold it
   // An unrounded 16-bit value stays so: rounding commutes with taking a minimum.
   const bool rounds =
       !is_float(value.dtype) || (row.rule == Rule::order && value.strength != Strength::array &&
@@ -113,6 +124,8 @@ NodeId Builder::compare_signs(Op op, NodeId unsigned_result, std::span<const Val
 
 Value Builder::apply(const Operation& row, const Signature& signature,
                      std::span<const Value> arguments) {
+  if (row.rule == Rule::bitwise && signature.common == DType::boolean)
+    return apply(operation(on_bools(row.op)), signature, arguments);
   DType computed = row.rule == Rule::step ? signature.common : widened(signature.common);
   if (computed == DType::boolean && row.rule != Rule::logic) computed = DType::uint8;
 

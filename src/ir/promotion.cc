@@ -70,6 +70,31 @@ DType common_dtype(std::span<const Value> values, const Promotion& rules) {
   return number_kind == 2 ? rules.default_float : rules.default_integer;
 }
 
+// Those that have a say in the dtype.
+std::span<const Value> promoted_arguments(const Operation& row, std::span<const Value> arguments) {
+  if (row.rule == Rule::select) return arguments.subspan(1);
+  const bool is_first_alone = (row.rule == Rule::scale && !is_float(arguments[1].dtype)) ||
+                              (row.rule == Rule::replace && arguments[0].number == nullptr);
+  return is_first_alone ? arguments.first(1) : arguments;
+}
+
+void resolve_bitwise(const Operation& row, std::span<const Value> values, Promotion rules,
+                     Signature& signature) {
+  if (signature.strength == Strength::number) signature.common = common_dtype(values, rules);
+  if (is_float(signature.common)) {
+    refuse<TypeError>(row.name, "takes integers or bools, but its arguments promote to ",
+                      name_of(signature.common));
+  }
+  const bool shifts = row.op == Op::bitwise_left_shift || row.op == Op::bitwise_right_shift;
+  if (shifts && signature.common == DType::boolean) signature.common = rules.power_of_bools;
+}
+
+double greatest_value(DType dtype) {
+  if (dtype == DType::float16) return 0x1.ffcp15;
+  if (dtype == DType::bfloat16) return 0x1.fep127;
+  return dtype == DType::float32 ? lanes::Format<float>::kMax : lanes::Format<double>::kMax;
+}
+
 void check_dimension(const Operation& row, const Value& p) {
   if (p.number == nullptr || kind_of(p.dtype) != 1) {
     refuse<TypeError>(row.name, row.arguments[1], " must be an integer number");
@@ -144,7 +169,7 @@ Signature resolve(const Operation& row, std::span<const Value> arguments, Promot
     refuse<TypeError>(row.name, "takes ", row.arity, " arguments");
   if (is_draw(row)) refuse<TypeError>(row.name, "is only a step of the random functions");
   const Strength strength = std::ranges::max(arguments, {}, &Value::strength).strength;
-  const auto values = arguments.subspan(row.rule == Rule::select ? 1 : 0);
+  const auto values = promoted_arguments(row, arguments);
   const auto is_float_value = [](const Value& value) { return is_float(value.dtype); };
   const auto is_float_array = [](const Value& value) {
     return is_float(value.dtype) && value.strength != Strength::number;
@@ -177,6 +202,12 @@ Signature resolve(const Operation& row, std::span<const Value> arguments, Promot
         refuse_negative_power();
       }
       break;
+    case Rule::division:
+      if (signature.common == DType::boolean) signature.common = rules.power_of_bools;
+      break;
+    case Rule::bitwise:
+      resolve_bitwise(row, values, rules, signature);
+      break;
     case Rule::compare:
       if (std::ranges::none_of(values, is_float_array))
         compare_exactly(values[0], values[1], signature);
@@ -187,8 +218,7 @@ Signature resolve(const Operation& row, std::span<const Value> arguments, Promot
     default:
       break;
   }
-  const bool needs_float =
-      row.rule == Rule::real || row.rule == Rule::dimension || row.rule == Rule::predicate;
+  const bool needs_float = !takes_integers(row.rule) && row.rule != Rule::logic;
   if (needs_float && !is_float(signature.common)) {
     // JAX alone goes by the integer's width.
     const bool is_default =
@@ -219,6 +249,8 @@ Encoded encode(const Number& number, const Operation& row, const Signature& sign
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
     return {dtype, std::bit_cast<u64>(is_negative(number) ? -kInfinity : kInfinity)};
   }
+  if (row.rule == Rule::replace && k > 0 && std::abs(number.real) == lanes::Format<double>::kMax)
+    return encode(std::copysign(greatest_value(dtype), number.real), dtype, row.name, {});
   if (is_idle_bound(number, row, dtype, k)) {
     const u64 most = ~u64{0} >> (64 - value_bits(dtype));
     const i64 least = is_signed(dtype) ? static_cast<i64>(~most) : 0;

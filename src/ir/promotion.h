@@ -42,7 +42,7 @@ Signature resolve(const Operation& row, std::span<const Value> arguments, Promot
 
 // Whether arguments are rounded to a 16-bit common dtype before use.
 constexpr bool rounds_arguments(Rule rule) {
-  return rule == Rule::order || rule == Rule::step || gives_bool(rule);
+  return rule == Rule::order || rule == Rule::step || rule == Rule::replace || gives_bool(rule);
 }
 
 // A number as a run-time operand.

@@ -38,8 +38,7 @@ const Operation* find_operation(std::string_view name) {
 bool computes_in(Rule rule, DType dtype) {
   if (rule == Rule::logic || dtype == DType::boolean)
     return rule == Rule::logic && dtype == DType::boolean;
-  return is_float(dtype) || rule == Rule::arithmetic || rule == Rule::power ||
-         rule == Rule::order || rule == Rule::compare || rule == Rule::select;
+  return is_float(dtype) ? rule != Rule::bitwise : takes_integers(rule);
 }
 
 // The positions along one axis of the whole that a window covers, as the addresses of bytes.

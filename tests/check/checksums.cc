@@ -68,7 +68,8 @@ void print(std::string_view name, DType dtype, const View& result) {
 }
 
 void print_operations(Inputs& inputs, DType dtype) {
-  const std::array arrays = {inputs.mixed(dtype), inputs.mixed(dtype), inputs.mixed(dtype)};
+  const std::array arrays = {inputs.mixed(dtype), inputs.mixed(dtype), inputs.mixed(dtype),
+                             inputs.mixed(dtype)};
   for (const Operation& row : operations()) {
     // Integers become float32. A table is the float64 function, and takes an emulator long to fill.
     const bool repeats = is_float(dtype)
@@ -85,7 +86,8 @@ void print_operations(Inputs& inputs, DType dtype) {
     } catch (const TypeError& error) {
       std::cout << error.what() << '\n';
     }
-    if (row.arity == 1 && !gives_bool(row.rule) && is_float(dtype) && !is_half(dtype)) {
+    if (row.arity == 1 && !gives_bool(row.rule) && row.rule != Rule::bitwise && is_float(dtype) &&
+        !is_half(dtype)) {
       const auto one_step = [&](const Expr& x) {
         return x.recording->apply(row.op, std::array<Term, 1>{x});
       };

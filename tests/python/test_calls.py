@@ -17,7 +17,10 @@ OPERATIONS = sorted(name for name in FUNCTIONS.keys() - MEMORY if not name.endsw
 
 
 def arguments_for(name, rng, place):
-    names = [p for p in inspect.signature(FUNCTIONS[name]).parameters if p != "out"]
+    parameters = inspect.signature(FUNCTIONS[name]).parameters
+    names = [p for p in parameters if p not in ("out", "equal_nan")]
+    if name.startswith("bitwise"):
+        return {p: place.put(rng.integers(0, 9, (3, 7))) for p in names}
     return {p: 2 if p == "p" else place.put(rng.uniform(0.6, 0.9, (3, 7))) for p in names}
 
 

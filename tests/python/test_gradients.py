@@ -71,7 +71,7 @@ def test_sums_slices_and_transposes(rng):
 
 def differentiable_functions():
     for name in sorted({getattr(lb, name).__name__ for name in lb._functions.__all__}):
-        if f"{name}_" in lb.__all__:
+        if f"{name}_" in lb.__all__ and not name.startswith("bitwise"):
             yield name
 
 

@@ -18,6 +18,8 @@ NAMES = [name for name in lb._functions.__all__ if not name.endswith("_")]
 
 def assert_close(fused, expected):
     assert type(fused) is type(expected)
+    if isinstance(fused, tuple):
+        fused, expected = np.array(fused), np.array(expected)
     assert (fused.dtype, fused.shape) == (expected.dtype, expected.shape)
     np.testing.assert_allclose(np.asarray(fused, float), np.asarray(expected, float), 1e-12, 1e-15)
 
@@ -31,6 +33,8 @@ def test_every_ufunc_is_recorded_rightly_or_refused():
             if not isinstance(function, np.ufunc):
                 continue
             arguments = [X, Y, Z, X, Y, Z, X][: function.nin]
+            if "bitwise" in name or name.endswith(("shift", "invert", "ldexp")):
+                arguments = [(x * 9).astype(int) for x in arguments]
             try:
                 fused = fuse(function)(*arguments)
             except TypeError as error:
@@ -76,6 +80,8 @@ NUMPY = [
     lambda x, y: np.multiply(x, 2, out=y) + y,
     lambda x, y: np.round(x * 10) / x.size + np.copy(y).round() + np.ndim(x),
     lambda x, y: (Z > 0.5) & (x > y),
+    lambda x, y: np.isclose(x, y, 0.5) ^ np.isclose(a=x, b=y, atol=0.1, equal_nan=True),
+    lambda x, y: np.nan_to_num(np.where(x > y, np.nan, np.inf), nan=2, posinf=3) + Z % x + Z // y,
 ]
 
 TORCH = [
@@ -87,6 +93,10 @@ TORCH = [
     lambda x, y: torch.div(x, y, rounding_mode=None) + torch.pow(x, exponent=3),
     lambda x, y: torch.atan2(input=x, other=y) + x.atan2(other=y) + torch.logaddexp(x, other=y),
     lambda x, y: F.gelu(x, approximate="tanh") + F.softplus(x, beta=2, threshold=1),
+    lambda x, y: F.elu(x - y, 2) + F.leaky_relu(x - y) + F.leaky_relu_(x - y, 0.3) + F.elu_(x - 1),
+    lambda x, y: torch.lerp(x, y, 0.3) + x.lerp_(end=y, weight=W) + torch.ldexp(x, other=y),
+    lambda x, y: x.isclose(y, atol=0.2) + (x / 0).nan_to_num(0, 5) + W % x + W // y + x.fmod(y),
+    lambda x, y: torch.div(x, y, rounding_mode="floor") + x.div(-y, rounding_mode="trunc"),
     lambda x, y: F.softplus(x, 3) + torch.logit(x, eps=0.3) + torch.polygamma(0, y),
     lambda x, y: torch.polygamma(3, x) + y.polygamma(2),
     lambda x, y: F.relu(x - y, inplace=True) + F.silu(y, inplace=True) + y,
@@ -119,14 +129,14 @@ REFUSED_IN_NUMPY = {
     "cumsum": lambda x: x.cumsum(),
     "asarray": np.asarray,
     "matmul": lambda x: x @ x,
-    "floor_divide": lambda x: x // 2,
+    "copy=": lambda x: np.nan_to_num(x, copy=False),
     "maximum.accumulate": np.maximum.accumulate,
     "max": lambda x: x.max(0, initial=0.5),
     "dtype=": lambda x: np.add(x, 1, dtype="float32"),
     "where=": lambda x: np.exp(x, out=np.zeros_like(Z), where=Z > 0.5),
     "initial": lambda x: np.sum(x, initial=1),
     "decimals": lambda x: np.round(x, 2),
-    "bitwise_and": lambda x: x.astype(int) & 1,
+    "bitwise_and": lambda x: x & 1,
     "reciprocal": lambda x: np.reciprocal(x.astype(int)),
     "indexing": lambda x: x[x > 0],
     "Python number": float,
@@ -139,7 +149,7 @@ REFUSED_IN_PYTORCH = {
     "equal": lambda x: torch.equal(x, x),
     r"\.equal": lambda x: x.equal(x),
     "median": lambda x: torch.median(x, 0),
-    "rounding_mode": lambda x: torch.div(x, 2, rounding_mode="floor"),
+    "rounding_mode": lambda x: torch.div(x, 2, rounding_mode="ceil"),
     "decimals": lambda x: x.round(decimals=1),
     "devices": lambda x: x.to("meta"),
     "captured": W.clone().copy_,

@@ -95,7 +95,9 @@ def test_every_mode_of_autograd(pair, leaf):
     check_all_modes(pair[0], args)
 
 
-@pytest.mark.parametrize("name", [n for n, (family, _) in OPERATIONS.items() if family != "logic"])
+@pytest.mark.parametrize(
+    "name", [n for n, (family, _) in OPERATIONS.items() if family not in ("logic", "bitwise")]
+)
 def test_every_function_has_a_gradient(name, leaf, torch_device):
     if torch_device == "cuda" and OPERATIONS[name][0] != "erf":
         pytest.skip("each function would compile two kernels")

@@ -47,13 +47,16 @@ def _rows(operations: list[Operation]) -> str:
     return _source(["lastbit/operation.h"], "lastbit", body)
 
 
+def _with_default(op: Operation, name: str) -> str:
+    return f"{name} = {op.default_of[name]!r}" if name in op.default_of else name
+
+
 def _traced(op: Operation) -> str:
     types = [name.title() for name in op.arguments]
-    parameters = ", ".join(
-        f"{kind}&& {name}" for kind, name in zip(types, op.arguments, strict=True)
-    )
+    classes = (f"class {x.title()}{' = double' * (x in op.default_of)}" for x in op.arguments)
+    parameters = ", ".join(f"{x.title()}&& {_with_default(op, x)}" for x in op.arguments)
     return (
-        f"template <{', '.join(f'class {kind}' for kind in types)}> "
+        f"template <{', '.join(classes)}> "
         f"requires Traced<{', '.join(types)}>\nExpr {op.name}({parameters}) "
         f"{{ return detail::record(Op::{op.name}, {', '.join(op.arguments)}); }}\n"
     )
@@ -64,17 +67,18 @@ def _functions(operations: list[Operation]) -> str:
         name, first, rest = op.name, op.arguments[0], op.arguments[1:]
         names = ", ".join(op.arguments)
         operands = ", ".join(f"const Operand& {argument}" for argument in op.arguments)
+        optional = ", ".join(f"const Operand& {_with_default(op, x)}" for x in op.arguments)
         doc = f"{op.doc} Domain: {op.domain}. Error: {op.bound}."
         text = (
             textwrap.fill(doc, 100, initial_indent="// ", subsequent_indent="// ")
-            + f"\ninline Tensor {name}({operands}) "
+            + f"\ninline Tensor {name}({optional}) "
             f"{{ return detail::evaluate(Op::{name}, {{{names}}}); }}\n"
             f"inline void {name}({operands}, const View& out) "
             f"{{ detail::evaluate(Op::{name}, {{{names}}}, out); }}\n{_traced(op)}"
         )
         if op.has_in_place_form:
-            others = "".join(f", const Operand& {argument}" for argument in rest)
-            traced = "".join(f", const auto& {argument}" for argument in rest)
+            others = "".join(f", const Operand& {_with_default(op, x)}" for x in rest)
+            traced = "".join(f", const Term& {_with_default(op, x)}" for x in rest)
             text += (
                 f"inline void {name}_(const View& {first}{others}) "
                 f"{{ {name}({names}, {first}); }}\n"

@@ -14,6 +14,7 @@ class Operation:
     family: str
     doc: str
     arguments: Sequence[str] = ("x",)
+    defaults: Sequence[float] = ()
     rule: str = "real"
     domain: str = "any"
     bound: str = "under 1 ULP"
@@ -26,6 +27,10 @@ class Operation:
     batched: bool = False
     on_bits: bool = False
     at_subnormals: str = "other"
+
+    @property
+    def default_of(self) -> dict[str, float]:
+        return dict(zip(self.arguments[::-1], self.defaults[::-1], strict=False))
 
     @property
     def has_in_place_form(self) -> bool:

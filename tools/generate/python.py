@@ -14,6 +14,7 @@ class Function:
     parameters: Sequence[str]  # as in a signature: "x", "min=None", "*"
     doc: str
     aliases: Sequence[str] = ()
+    defaults: Sequence[float] = ()  # of the last operands
 
 
 MEMORY = [
@@ -32,20 +33,24 @@ MEMORY = [
 
 
 def functions_of(operation: Operation) -> Iterator[Function]:
-    parameters = list(operation.arguments)
+    defaults = operation.default_of
+    parameters = [f"{x}={defaults[x]!r}" if x in defaults else x for x in operation.arguments]
+    if operation.name == "isclose":
+        parameters.append("equal_nan=False")
     if operation.name == "clamp":
         parameters[1:] = [f"{limit}=None" for limit in parameters[1:]]
     facts = f"{operation.doc}\n\nDomain: {operation.domain}.\nError: {operation.bound}."
-    yield Function(operation.name, [*parameters, "*", "out=None"], facts, operation.aliases)
+    name, aliases = operation.name, operation.aliases
+    yield Function(name, [*parameters, "*", "out=None"], facts, aliases, operation.defaults)
     if operation.has_in_place_form:
-        doc = f"{operation.name} in place: overwrites and returns {parameters[0]}.\n\n{facts}"
-        yield Function(f"{operation.name}_", parameters, doc, [f"{a}_" for a in operation.aliases])
+        doc = f"{name} in place: overwrites and returns {parameters[0]}.\n\n{facts}"
+        yield Function(f"{name}_", parameters, doc, [f"{a}_" for a in aliases], operation.defaults)
 
 
 def definition(function: Function) -> str:
     # CPython reads a built-in function's signature from the head of its docstring.
     doc = f"{function.name}({', '.join(function.parameters)})\n--\n\n{function.doc}"
-    return f"{function.name} = function({function.name!r}, {doc!r})\n"
+    return f"{function.name} = function({function.name!r}, {doc!r}, {tuple(function.defaults)!r})\n"
 
 
 def stub(function: Function) -> str:

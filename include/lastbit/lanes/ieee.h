@@ -36,6 +36,16 @@ template <class T>
 LASTBIT_FN T mul(T a, T b) {
   return T(Wrapping<T>(a) * Wrapping<T>(b));
 }
+// Truncated. b is not 0, and the quotient fits. CPUs have no vector division of integers, but that
+// of a float type with more digits is never rounded up to a whole number.
+template <class T>
+LASTBIT_FN T div(T a, T b) {
+#ifndef __CUDA_ARCH__
+  if constexpr (sizeof(T) <= 2) return T(int(float(a) / float(b)));
+  if constexpr (sizeof(T) == 4) return T(double(a) / double(b));
+#endif
+  return T(a / b);
+}
 template <class T>
 LASTBIT_FN T fma(T a, T b, T c) {
   return add(mul(a, b), c);

@@ -12,6 +12,11 @@ LASTBIT_FN F neg(F x) {
 }
 
 template <class F>
+LASTBIT_FN F positive(F x) {
+  return x;
+}
+
+template <class F>
 LASTBIT_FN F add(F x, F y) {
   return x + y;
 }
@@ -87,6 +92,21 @@ LASTBIT_FN F fmax(F x, F y) {
 template <class F>
 LASTBIT_FN F relu(F x) {
   return select(x <= 0, F(0), x);
+}
+
+template <class F>
+LASTBIT_FN F leaky_relu(F x, F slope) {
+  return select(x > 0, x, x * slope);
+}
+
+template <class F>
+LASTBIT_FN F nan_to_num(F x, F nan, F above, F below) {
+  if constexpr (lanes::kIsFloat<Element<F>>) {
+    constexpr Element<F> kMax = Format<F>::kMax;
+    return select(is_nan(x), nan, select(x > kMax, above, select(x < -kMax, below, x)));
+  } else {
+    return x;
+  }
 }
 
 template <class F>

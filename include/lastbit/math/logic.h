@@ -50,6 +50,17 @@ LASTBIT_FN Mask<F> isfinite(F x) {
   return abs(x) <= Format<F>::kMax;
 }
 
+// Each step rounds, as in NumPy and PyTorch. An infinity is close only to itself.
+template <class F>
+LASTBIT_FN Mask<F> isclose(F x, F y, F rtol, F atol) {
+  return (x == y) | (isfinite(x) & isfinite(y) & (abs(x - y) <= atol + rtol * abs(y)));
+}
+
+template <class F>
+LASTBIT_FN Mask<F> isclose_or_nan(F x, F y, F rtol, F atol) {
+  return isclose(x, y, rtol, atol) | (is_nan(x) & is_nan(y));
+}
+
 template <class F>
 LASTBIT_FN Mask<F> signbit(F x) {
   return sign_bit(x);

@@ -45,16 +45,29 @@ LASTBIT_FN F pow_of_magnitude(F a, F y) {
 }
 
 // e^(y log |x|), with the sign and the special cases of C's Annex F.
-// Worst error: float32 0.582 ULP at 0x1.6d5ef4p-2, -0x1.30a3c8p+1 (sampled);
-// float64 0.571 ULP at 0x1.47fffffffffep+2, -0x1.2995eef4b3834p+1 (sampled).
 template <class F>
-LASTBIT_FN F pow(F x, F y) {
+LASTBIT_FN F pow_by_logarithm(F x, F y) {
   const F magnitude = pow_of_magnitude(abs(x), y);
   if (!any(sign_bit(x))) return magnitude;  // negative bases are too common to go out of line
   const Mask<F> whole = floor(y) == y;
   const Mask<F> odd = whole & (floor(y * 0.5F) != y * 0.5F);
   const Mask<F> no_root = (!whole) & (x < 0) & (x > -infinity<F>());
   return select(no_root, not_a_number<F>(), select(odd, mul_sign(magnitude, x), magnitude));
+}
+
+// By products for a small whole y, and otherwise by the logarithm.
+// Worst error: float32 0.582 ULP at 0x1.6d5ef4p-2, -0x1.30a3c8p+1 (sampled);
+// float64 0.571 ULP at 0x1.47fffffffffep+2, -0x1.2995eef4b3834p+1 (sampled).
+template <class F>
+LASTBIT_FN F pow(F x, F y) {
+  const auto mixed = [](F a, F b) {
+    constexpr Element<F> kWhole = Format<F>::kMinNormalBits;
+    const F power = small_power(a, bits(abs(b) + kWhole) & 15, b < 0);
+    const Mask<F> serves = is_small_exponent(b) & !is_extreme_power(a, power);
+    return all(serves) ? power : select(serves, power, pow_by_logarithm(a, b));
+  };
+  if (__builtin_expect(any(is_small_exponent(y)), 0)) return outlined(mixed, x, y);
+  return pow_by_logarithm(x, y);
 }
 
 template <class T>

@@ -16,7 +16,7 @@ from lastbit._adapters._labels import COMPARISONS, Labels, Operand, Spelling, St
 
 _NAMES = {"index": 0, "rows": 0, "columns": 1}
 # pandas has an operator for each of these, beside which a NumPy scalar counts as a Python number.
-OPERATORS = {"add", "sub", "mul", "div", "pow", *COMPARISONS}
+OPERATORS = {"add", "sub", "mul", "div", "pow", "floor_divide", "remainder", *COMPARISONS}
 
 
 def axes_of(axis: Any, ndim: int, name: str = "sum") -> tuple[int, ...]:
@@ -68,6 +68,8 @@ class Axes(Labels):
             is_usual = all(x.kind is first.kind and not x.attrs for x in labels)
             if not is_usual and not _core.is_differentiating():
                 step.refuse("pandas' ufuncs have their own rules for these arguments")
+        if not _core.is_differentiating():
+            _check_integers(step, operands)
 
         values = [x.values for x in operands]
         is_frame_ufunc = step.spelling is Spelling.UFUNC and first.kind is pd.DataFrame
@@ -83,7 +85,7 @@ class Axes(Labels):
         result = step.function(*values)
 
         is_by_block = (
-            step.name in ("neg", "abs", "logical_not") and step.spelling is Spelling.OPERATOR
+            step.name in ("neg", "abs", "bitwise_invert") and step.spelling is Spelling.OPERATOR
         )
         if is_by_block or (is_frame_ufunc and step.source.__self__.nin == 1):
             axes = [axis.view() for axis in first.axes]  # other steps share them, names and all
@@ -124,6 +126,20 @@ class Axes(Labels):
         if self.attrs:
             result.attrs = copy.deepcopy(self.attrs)
         return result
+
+
+def _check_integers(step: Step, operands: Sequence[Operand]) -> None:
+    """Refuses the steps on integers and bools in which pandas differs from NumPy."""
+    dtypes = [x.dtype for x in operands]
+    if step.name in ("floor_divide", "remainder") and not any("float" in x for x in dtypes):
+        divisor = operands[1].values
+        if type(divisor) is not int or divisor == 0 or "bool" in dtypes:
+            step.refuse("pandas makes floats of integers that are divided by 0")
+    if step.name.startswith("bitwise") and step.spelling is not Spelling.LASTBIT:
+        if step.name.endswith("shift") and step.spelling is Spelling.OPERATOR:
+            step.refuse("pandas has no shift operators")
+        if len({x == "bool" for x in dtypes}) > 1:
+            step.refuse("pandas has its own rules for bools with integers")
 
 
 def _weak(step: Step, scalar: Any, array: Any) -> Any:

@@ -84,6 +84,16 @@ def build(name: str, values: Any, missing: Any, dtype: Any) -> Any:
     return array
 
 
+def with_zero_divisors(call: Call, inputs: Sequence[Any], values: Any) -> Any:
+    """Where NumPy's integers over 0 give 0, pandas gives what floats do, in a float result."""
+    if call.name not in ("floor_divide", "remainder") or values.dtype.kind not in "iu":
+        return values
+    is_zero = np.equal(inputs[1], 0)
+    if not is_zero.any():
+        return values
+    return np.where(is_zero, call.run([np.asarray(inputs[0], np.float64), 0])[0], values)
+
+
 def compute(call: Call, operands: Sequence[Column], target: Any) -> Any:
     """A new array for one column. If the call writes, it has the dtype of the Series `target`."""
     inputs = [x.values for x in operands]
@@ -93,6 +103,8 @@ def compute(call: Call, operands: Sequence[Column], target: Any) -> Any:
         inputs[1] = numpy_dtype(dtype)
     if target is None:
         (values,) = call.run(inputs)
+        if not any(x.storage for x in operands):
+            values = with_zero_divisors(call, inputs, values)
     else:
         dtype = target.dtype
         values = inputs[0].copy() if call.written else np.empty(len(target), numpy_dtype(dtype))
@@ -102,7 +114,10 @@ def compute(call: Call, operands: Sequence[Column], target: Any) -> Any:
     if dtype is None:
         stored = [] if call.name == "astype" else sources[call.name == "where" :]
         dtype = dtype_for(values, max((x.storage for x in stored), default=Storage.NUMPY))
-    missing = _missing(call.name.removesuffix("_"), sources)
+    name = call.name.removesuffix("_")
+    missing = _missing(
+        name.replace("bitwise", "logical") if values.dtype == bool else name, sources
+    )
     if is_copy(call) and sources and _storage(dtype) and values.dtype.kind != "f":
         missing = missing | pd.isna(sources[0].values)  # NaN becomes NA, and not 0
     return build(call.name, values, missing, dtype)

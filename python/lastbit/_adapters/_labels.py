@@ -18,6 +18,7 @@ from lastbit._adapters._base import DTYPES
 from lastbit._adapters._labelled import Draw
 
 COMPARISONS = frozenset(["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"])
+DIVISIONS = frozenset(["floor_divide", "remainder", "fmod"])
 # Methods that mean in each library what they do on a plain stand-in.
 _METHODS = frozenset(
     ["abs", "add", "astype", "clip", "copy", "div", "mul", "pow", "round", "sub", "where"]
@@ -28,6 +29,10 @@ _OPERATORS = (
     operator.__or__,
     operator.__xor__,
     operator.invert,
+    operator.__floordiv__,
+    operator.__mod__,
+    operator.__lshift__,
+    operator.__rshift__,
 )
 
 
@@ -45,6 +50,11 @@ class Operand(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         is_number = isinstance(self.values, int | float | np.generic)
         return () if is_number else _core.shape_of(self.values)
+
+    @property
+    def dtype(self) -> str:
+        is_number = isinstance(self.values, int | float | np.generic)
+        return np.asarray(self.values).dtype.name if is_number else _core.dtype_of(self.values)
 
 
 class Step(NamedTuple):

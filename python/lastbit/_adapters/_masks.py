@@ -11,7 +11,15 @@ import numpy as np
 from lastbit import _adapters, _core, _fuse
 from lastbit import _functions as lb
 from lastbit._adapters._labelled import sum_of_present
-from lastbit._adapters._labels import COMPARISONS, Labels, Operand, Spelling, Step, refuse
+from lastbit._adapters._labels import (
+    COMPARISONS,
+    DIVISIONS,
+    Labels,
+    Operand,
+    Spelling,
+    Step,
+    refuse,
+)
 
 _NONE = np.ma.nomask
 _INTERNALS: Any = np.ma.core
@@ -36,6 +44,10 @@ class Mask(Labels):
         model = next((x.labels.model for x in operands if _is_array(x)), None)
         if step.spelling is Spelling.LASTBIT or model is None:
             return _by_lastbit(step, operands, model)
+        if step.name in DIVISIONS:
+            if not _core.is_differentiating():
+                step.refuse("numpy.ma has its own rules for remainders and whole quotients")
+            return _by_ufunc(step, operands, model, getattr(np, step.name))
         if step.spelling is Spelling.UFUNC:
             return _by_ufunc(step, operands, model, step.source.__self__)
         is_own = step.source is operator.pow or (step.source is ... and step.name in _OWN_OPERATORS)

@@ -213,7 +213,7 @@ def _compute(call: Call, operands: Sequence[Any], like: Any, target: Any) -> Any
             )
     plain = _wholes(call, operands)
     if plain is not None and target is None:
-        return _build(like, call.run(plain)[0])
+        return _build(like, _columns.with_zero_divisors(call, plain, call.run(plain)[0]))
     if plain is not None and (old := _whole(target)) is not None:
         new = old.copy("K") if call.written else np.empty_like(old)
         run_into(call, plain, new)

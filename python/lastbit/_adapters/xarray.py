@@ -93,6 +93,9 @@ class Dimensions(Labels):
         self.is_index = is_index
 
     def record(self, step: Step, operands: Sequence[Operand]) -> Operand:
+        is_shift = step.name.endswith("shift") and step.spelling is Spelling.OPERATOR
+        if is_shift and operands[0].labels is None:
+            step.refuse("xarray has no reflected shift operators")
         models = [_model(x) for x in operands]
         try:
             if step.spelling is not Spelling.OPERATOR:

@@ -78,8 +78,8 @@ class Derivatives:
             usable &= np.isfinite(arguments).all(axis=0)
             if len(arguments) > 1:
                 usable &= np.any(arguments, axis=0)  # the origin is a kink of most
-        if spec.name == "i1e":
-            usable &= arguments[0] != 0  # its second derivative jumps there
+        if spec.name in ("i1e", "elu"):
+            usable &= arguments[0] != 0  # a derivative jumps there
         for k in np.flatnonzero(usable & np.isinf(values)).tolist():
             with gmpy2.context(precision=PRECISION):
                 value = spec.truth(*(mpfr(float(a[k])) for a in arguments))

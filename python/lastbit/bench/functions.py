@@ -69,6 +69,11 @@ def _log1mexp(m: Any, x: Any, out: Any = None) -> Any:
     return m.log(-m.expm1(x), out=out)
 
 
+def _elu(m: Any, x: Any, alpha: Any, out: Any = None) -> Any:
+    """PyTorch's own takes no tensor for alpha."""
+    return m.add(alpha * m.expm1(x.clip(max=0)), x.clip(min=0), out=out)
+
+
 def _copy(_: Any, x: Any, out: Any) -> Any:
     out[...] = x
     return out
@@ -128,6 +133,8 @@ _BETTER: dict[str, dict[str, Spelling]] = {
             m.lgamma(x + n), m.lgamma(m.as_tensor(x)), out=out
         ),
     },
+    "elu": {"numpy": _elu, "torch": _elu},
+    "gelu_tanh": {"torch": lambda m, x, **out: m._C._nn.gelu(x, approximate="tanh", **out)},
     "silu": {"torch": "_C._nn.silu"},
     "log_sigmoid": {"torch": "_C._nn.log_sigmoid"},
 }
@@ -191,6 +198,7 @@ def _exact() -> list[Function]:
             numpy=lambda m, x, out=None: m.maximum(x, 0, out=out),
             torch=lambda m, x, out=None: m.relu(x) if out is None else m.clamp_min(x, 0, out=out),
         ),
+        *(function(name, 2) for name in ("floor_divide", "remainder", "fmod")),
         function("sub", 2, numpy="subtract"),
         function("mul", 2, numpy="multiply"),
         function("div", 2, numpy="divide"),

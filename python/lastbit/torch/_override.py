@@ -14,7 +14,7 @@ from torch import Tensor
 
 from lastbit import _core, _functions
 
-_EXACT_FAMILIES = ("exact", "logic")  # where PyTorch has the same results already
+_EXACT_FAMILIES = ("exact", "logic", "bitwise", "remainder", "linear")  # which stay with PyTorch
 _POLYGAMMAS = {0: "digamma", 1: "trigamma"}
 _DEVICES = ("CPU", "CUDA")
 

@@ -11,7 +11,8 @@ from lastbit.torch import _retired
 from lastbit.torch._steps import Steps
 
 CORE_STEPS = ("reduce", "sum", "stop_gradient", "assign", "watch", "vjp", "jvp", "derivative")
-BINARY = ("add", "sub", "mul", "truediv", "pow", "and", "or", "xor")
+BINARY = ["add", "sub", "mul", "truediv", "pow", "and", "or", "xor"]
+BINARY += ["floordiv", "mod", "lshift", "rshift"]
 OPERATORS = [f"__{form}{name}__" for name in BINARY for form in ("", "r", "i")]
 OPERATORS += [f"__{name}__" for name in ("lt", "le", "eq", "ne", "gt", "ge")]
 OPERATORS += [f"__{name}__" for name in ("neg", "pos", "abs", "invert", "getitem", "setitem")]

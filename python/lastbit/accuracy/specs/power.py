@@ -1,6 +1,9 @@
 """pow, rsqrt and hypot."""
 
+from typing import Any
+
 import gmpy2
+import numpy as np
 from gmpy2 import mpfr
 
 from ..spec import Spec
@@ -9,6 +12,14 @@ from ..spec import Spec
 def rsqrt(x: mpfr) -> mpfr:
     """MPFR's own gives +inf at -0."""
     return 1 / gmpy2.sqrt(x)
+
+
+def small_exponents(rng: np.random.Generator, count: int) -> list[Any]:
+    """Whole ones, which take products, with powers that reach past both ends of each dtype."""
+    scale = rng.choice([1, 20, 150, 1100], count)
+    y = rng.integers(-9, 10, count)
+    x = np.ldexp(rng.uniform(-2, 2, count), rng.integers(-scale, scale) // np.maximum(abs(y), 1))
+    return [x, y * 1.0]
 
 
 SPECS = [
@@ -25,6 +36,7 @@ SPECS = [
             [(-1.00001, -0.99999), (2.0**23, 2.0**24)],
         ],
         points=[0.6875, 1.375, 2.0**-126, 2.0**-1022],
+        draw=small_exponents,
         peers={"numpy": "power", "torch": "pow"},
     ),
     Spec(
