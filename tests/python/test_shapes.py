@@ -260,6 +260,17 @@ def test_views_of_computed_values_move_no_data():
     assert lb.fuse(heads).program(np.ones((8, 24)), np.ones(24)).count("// Pass") == 1
 
 
+def test_a_long_formula_under_many_views():
+    def f(x):
+        for _ in range(25):
+            x = -x
+        for _ in range(30):
+            x = x.T
+        return x + 1
+
+    assert lb.fuse(f)(np.eye(2)).tolist() == [[0, 1], [1, 0]]
+
+
 def test_a_gathers_gradient_is_added_in_the_order_of_the_indices(rng, device, set_threads):
     x, k = np.zeros((5, 3), "f4"), rng.integers(-5, 4, 50_000)
     weights = rng.standard_normal((k.size, 3)).astype("f4")
