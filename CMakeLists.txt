@@ -40,6 +40,7 @@ target_include_directories(lastbit
   PRIVATE src ${generated}/src)
 target_link_libraries(lastbit PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 
+add_subdirectory(src/backends/cpu/jit)
 add_subdirectory(src/backends/cpu/kernels)
 add_subdirectory(src/backends/cuda)
 if(LASTBIT_PYTHON)

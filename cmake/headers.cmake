@@ -1,4 +1,4 @@
-# The headers of Highway and DLPack, as the targets lastbit_highway and lastbit_dlpack: installed
+# The headers of Highway, Xbyak and DLPack, as the targets lastbit_highway and so on: installed
 # ones if new enough, else conda-forge's if a conda client is on PATH, else upstream's archives.
 include(FetchContent)
 find_program(LASTBIT_CONDA NAMES micromamba mamba conda)
@@ -32,6 +32,9 @@ endfunction()
 lastbit_headers(highway hwy/base.h "HWY_MAJOR 1\n#define HWY_MINOR ([4-9]|[1-9][0-9])" libhwy=1.4
                 https://github.com/google/highway/archive/refs/tags/1.4.0.tar.gz
                 e72241ac9524bb653ae52ced768b508045d4438726a303f10181a38f764a453c .)
+lastbit_headers(xbyak xbyak/xbyak.h "VERSION = 0x[7-9]" xbyak=7.37
+                https://github.com/herumi/xbyak/archive/v7.37.tar.gz
+                eb66c5d23d3983dd855cb230e0dcb02fa24307bdfa826844ec94491a344aacaf .)
 lastbit_headers(dlpack dlpack/dlpack.h "DLPACK_MINOR_VERSION ([3-9]|[1-9][0-9])" dlpack=1.3
                 https://github.com/dmlc/dlpack/archive/v1.3.tar.gz
                 f3d567f885f6c142183afc91a58873b31d0e0b36faa2e45c232b98c74596404f include)

@@ -2,7 +2,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumP
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.cc)
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${native_sources})
+nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${native_sources})
 target_compile_definitions(_core PRIVATE NPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION
                                          NPY_TARGET_VERSION=NPY_2_0_API_VERSION)
 target_link_libraries(_core PRIVATE lastbit lastbit_dlpack Python::NumPy)

@@ -102,7 +102,7 @@ void print_operations(Inputs& inputs, DType dtype) {
   print("normal", dtype, normal_like(arrays[0], {.seed = 3}));
 }
 
-// Chains of arithmetic, and branches dear enough to be packed.
+// Runs of arithmetic, and branches dear enough to be packed.
 void print_fused(Inputs& inputs, DType dtype) {
   const auto branches = [](const Expr& x, const Expr& y) {
     return where(x < y, lgamma(x * y + x) * erfc(x), log_ndtr(x - y) / y + erfcx(y));

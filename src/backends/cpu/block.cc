@@ -4,20 +4,30 @@
 #include <array>
 #include <bit>
 #include <cstring>
-#include <functional>
 
 #include "backends/cpu/thresholds.h"
 
 namespace lastbit::cpu {
-namespace {
 
-// A Tape's blocks, per operand: in the cache, and far past it.
-constexpr i64 kTapedBytes = 2048;
-constexpr i64 kFarTapedBytes = 512;
-constexpr i64 kLeastTapedBlocks = 8;
-constexpr i64 kMostTapedCostPerByte = 2;
+bool Job::lies_ready() const {
+  const auto operands = plan.operands();
+  for (int k = 0; k < std::ssize(operands); ++k) {
+    if (plan.stride(k, 0) != 0 && plan.stride(k, 0) != operands[k].size) return false;
+  }
+  return !streams && std::ranges::none_of(schedule.steps, &Schedule::Step::packing) &&
+         std::ranges::none_of(schedule.inputs, &Schedule::Input::is_index);
+}
 
-}  // namespace
+bool Job::is_past_the_cache() const {
+  return plan.size() * schedule.widest * std::ssize(plan.operands()) >=
+         thresholds().prefetched_bytes;
+}
+
+bool Job::waits_for_memory() const {
+  constexpr i64 kMostCostPerByte = 4;
+  return is_past_the_cache() &&
+         schedule.cost <= kMostCostPerByte * schedule.widest * std::ssize(plan.operands());
+}
 
 i64 block_capacity(const Schedule& schedule, i64 wanted) {
   const i64 fits = thresholds().most_buffer_bytes / (i64{schedule.buffer_count} * schedule.widest);
@@ -44,21 +54,24 @@ Block::Block(const Job& job, i64 capacity)
   const i64 operand_count = std::ssize(job.plan.operands());
   const i64 data_bytes =
       loop_.buffer_bytes * schedule.buffer_count + StepLoop::number_bytes(schedule);
-  loop_.buffers =
-      thread_memory(data_bytes + schedule.value_count * i64{sizeof(Stream)} +
-                    operand_count * i64{3 * sizeof(char*) + sizeof(Loaded) +
-                                        sizeof(Prefetcher::Range) + sizeof(int) + sizeof(bool)});
+  loop_.buffers = thread_memory(
+      data_bytes + (schedule.value_count + schedule.stream_count) * i64{sizeof(Stream)} +
+      operand_count * i64{3 * sizeof(char*) + sizeof(Loaded) + sizeof(Prefetcher::Range) +
+                          sizeof(int) + sizeof(bool)});
   values_ = loop_.values = reinterpret_cast<Stream*>(loop_.buffers + data_bytes);
-  at_ = reinterpret_cast<char**>(values_ + schedule.value_count);
+  loop_.streams = values_ + schedule.value_count;
+  at_ = reinterpret_cast<char**>(loop_.streams + schedule.stream_count);
   destinations_ = loop_.destinations = at_ + operand_count;
-  row_steps_ = reinterpret_cast<i64*>(destinations_ + operand_count);
-  loaded_ = reinterpret_cast<Loaded*>(row_steps_ + operand_count);
+  steps_ = reinterpret_cast<i64*>(destinations_ + operand_count);
+  loaded_ = reinterpret_cast<Loaded*>(steps_ + operand_count);
   ranges_ = reinterpret_cast<Prefetcher::Range*>(loaded_ + operand_count);
   fetched_ = reinterpret_cast<int*>(ranges_ + operand_count);
   is_direct_ = reinterpret_cast<bool*>(fetched_ + operand_count);
-  const i64 bytes = job.plan.size() * schedule.widest * operand_count;
   // One step alone keeps the hardware's prefetchers going.
-  if (bytes >= thresholds().prefetched_bytes && schedule.steps.size() > 1) choose_prefetched();
+  if (job.is_past_the_cache() && schedule.steps.size() > 1 &&
+      !(job.waits_for_memory() && job.lies_ready())) {
+    choose_prefetched();
+  }
 
   for (int k = 0; k < input_count_; ++k) loaded_[k].rows = 0;
   loop_.bind_constants(job.numbers, buffer(schedule.buffer_count));
@@ -108,11 +121,12 @@ void Block::bind_input(int input, const Piece& piece, const Piece& unit) {
   const Schedule::Input& kind = job_.schedule.inputs[input];
   const Grid cells = grid(input);
   Loaded& loaded = loaded_[input];
-  row_steps_[input] = cells.across;
+  steps_[input] = cells.across;
   if (!kind.is_index && cells.along == 0 && (unit.rows == 1 || cells.across == 0)) {
     fill_group(buffer(input), cells.data, kind.size);
     loaded.rows = 0;
     values_[input] = {buffer(input), 0};
+    steps_[input] = 0;
   } else if (kind.only_for_draws && cells.along == kCounting &&
              (unit.rows == 1 || cells.across == unit.columns)) {
     values_[input] = {cells.data, kCounting};
@@ -125,7 +139,7 @@ void Block::bind_input(int input, const Piece& piece, const Piece& unit) {
       loaded = {cells.data, piece.columns, piece.rows};
     }
     values_[input] = {buffer(input), kind.size};
-    row_steps_[input] = piece.columns * kind.size;
+    steps_[input] = piece.columns * kind.size;
   }
 }
 
@@ -134,7 +148,7 @@ void Block::bind_output(int output, const Piece& unit) {
   const int operand = job_.plan.input_count() + output;
   const bool direct = unit.size() % kGroup == 0 && !job_.streams && is_dense(operand, unit) &&
                       !is_read_after(output);
-  row_steps_[operand] =
+  steps_[input_count_ + output] =
       direct ? job_.plan.stride(operand, 1) : unit.columns * size_of(result.dtype);
   is_direct_[output] = direct;
   destinations_[output] = direct ? at_[operand] : buffer(result.buffer);
@@ -142,15 +156,10 @@ void Block::bind_output(int output, const Piece& unit) {
 
 void Block::next_row() {
   for (int k = 0; k < input_count_; ++k) {
-    if (job_.schedule.inputs[k].size == 0 || row_steps_[k] == 0) continue;
-    if (values_[k].step != 0) {
-      values_[k].data = advanced(values_[k].data, row_steps_[k]);
-    } else {
-      fill_group(buffer(k), at_[k] += row_steps_[k], job_.schedule.inputs[k].size);
-    }
+    if (job_.schedule.inputs[k].size != 0 && values_[k].step == 0 && job_.plan.stride(k, 1) != 0)
+      fill_group(buffer(k), at_[k] += job_.plan.stride(k, 1), job_.schedule.inputs[k].size);
   }
-  for (int k = 0; k < output_count_; ++k)
-    destinations_[k] += row_steps_[job_.plan.input_count() + k];
+  loop_.advance(steps_);
 }
 
 void Block::run(const Piece& piece) {
@@ -168,6 +177,7 @@ void Block::run(const Piece& piece) {
     if (schedule.inputs[k].size != 0) bind_input(k, piece, unit);
   }
   for (int k = 0; k < output_count_; ++k) bind_output(k, unit);
+  loop_.bind();
   compute(unit.size(), prefetch_distance(piece));
   for (i64 row = unit.rows; row < piece.rows; ++row) {
     next_row();
@@ -178,47 +188,29 @@ void Block::run(const Piece& piece) {
 
 void Block::run_along(const Piece& piece, i64 times) {
   run(piece);
-  if (times >= kLeastTapedBlocks && suits_a_tape()) {
-    const i64 bytes = fetched_count_ != 0 ? kFarTapedBytes : kTapedBytes;
-    tape_.record(job_.schedule, std::span(values_, job_.schedule.value_count));
-    tape_.play(piece.columns, piece.columns * (times - 1),
-               std::min(piece.columns, bytes / job_.schedule.widest));
-    return;
-  }
   const Plan& plan = job_.plan;
   const i64 ahead = prefetch_distance(piece);
+  bool is_buffered = false;
+  const auto set_step = [&](int place, int operand, bool is_direct) {
+    steps_[place] = is_direct ? piece.columns * plan.stride(operand, 0) : 0;
+    is_buffered |= !is_direct && plan.stride(operand, 0) != 0;
+  };
+  for (int k = 0; k < input_count_; ++k) set_step(k, k, !is_gathered(k));
+  for (int k = 0; k < output_count_; ++k)
+    set_step(input_count_ + k, plan.input_count() + k, is_direct_[k]);
+
   while (--times > 0) {
-    for (int k = 0; k < input_count_; ++k) {
-      if (plan.stride(k, 0) == 0 || job_.schedule.inputs[k].size == 0) continue;
+    loop_.advance(steps_);
+    for (int k = 0; (is_buffered || ahead != 0) && k < std::ssize(plan.operands()); ++k)
       at_[k] = advanced(at_[k], piece.columns * plan.stride(k, 0));
-      if (values_[k].data == buffer(k)) {
-        gather(k, piece, 0);
-        loaded_[k].rows = 0;
-      } else {
-        values_[k].data = at_[k];
-      }
-    }
-    for (int k = 0; k < output_count_; ++k) {
-      const int operand = plan.input_count() + k;
-      at_[operand] += piece.columns * plan.stride(operand, 0);
-      if (is_direct_[k]) destinations_[k] = at_[operand];
+    for (int k = 0; is_buffered && k < input_count_; ++k) {
+      if (!is_gathered(k) || plan.stride(k, 0) == 0) continue;
+      gather(k, piece, 0);
+      loaded_[k].rows = 0;
     }
     compute(piece.columns, ahead);
-    scatter_buffered(piece);
+    if (is_buffered) scatter_buffered(piece);
   }
-}
-
-// Far past the cache, dear work leaves time to prefetch in software, which then does better.
-bool Block::suits_a_tape() const {
-  if (fetched_count_ != 0 && job_.schedule.cost > kMostTapedCostPerByte * fetched_bytes_)
-    return false;
-  for (int k = 0; k < input_count_; ++k) {
-    const Schedule::Input& input = job_.schedule.inputs[k];
-    if (input.size == 0 || job_.plan.stride(k, 0) == 0) continue;
-    if (input.is_index || values_[k].data == buffer(k)) return false;
-  }
-  return std::all_of(is_direct_, is_direct_ + output_count_, std::identity()) &&
-         std::ranges::none_of(job_.schedule.steps, &Schedule::Step::packing);
 }
 
 void Block::scatter_buffered(const Piece& piece) {
@@ -256,6 +248,7 @@ void Block::run_range(i64 first, i64 count) {
     loaded_[k].rows = 0;
   }
   for (int k = 0; k < output_count_; ++k) destinations_[k] = buffer(schedule.outputs[k].buffer);
+  loop_.bind();
   compute(count, 0);
   each_piece([&](const Piece& piece, i64 offset) {
     for (int k = 0; k < output_count_; ++k) scatter(k, piece, offset);
@@ -273,7 +266,6 @@ void Block::choose_prefetched() {
       continue;
     }
     fetched_[fetched_count_++] = k;
-    fetched_bytes_ += operands[k].size;
   }
 }
 

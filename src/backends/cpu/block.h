@@ -6,12 +6,19 @@
 #include "backends/cpu/groups.h"
 #include "backends/cpu/prefetcher.h"
 #include "backends/cpu/step_loop.h"
-#include "backends/cpu/tape.h"
 #include "layout/plan.h"
 
 namespace lastbit::cpu {
 
 struct Job {
+  // Whether the steps take all elements of each operand, where those lie. A block then costs so
+  // little that it can be short.
+  bool lies_ready() const;
+  bool is_past_the_cache() const;
+  // Short blocks then read memory evenly enough for the hardware's prefetchers. More expensive work
+  // leaves time to prefetch in software, which does better.
+  bool waits_for_memory() const;
+
   const Schedule& schedule;
   const Plan& plan;
   std::span<const u64> numbers;
@@ -61,6 +68,9 @@ class Block {
   }
   char* buffer(int index) const { return loop_.buffer(index); }
   bool is_dense(int operand, const Piece& piece) const;
+  bool is_gathered(int input) const {
+    return job_.schedule.inputs[input].size != 0 && values_[input].data == buffer(input);
+  }
   bool is_read_after(int output) const;
   void bind_input(int input, const Piece& piece, const Piece& unit);
   void bind_output(int output, const Piece& unit);
@@ -71,23 +81,20 @@ class Block {
   void scatter(int output, const Piece& piece, i64 offset);
   void compute(i64 count, i64 prefetch_ahead);
   void choose_prefetched();
-  bool suits_a_tape() const;
 
   const Job& job_;
   int input_count_;
   int output_count_;
   StepLoop loop_;
-  Tape tape_;
   Stream* values_;
   char** at_;            // each operand's address at the current corner
   char** destinations_;  // where each output's step writes
-  i64* row_steps_;       // from one row of an operand's stream to the next
+  i64* steps_;           // of each input and output, from one run of the steps to the next
   Loaded* loaded_;
   Prefetcher::Range* ranges_;
   int* fetched_;  // the operands to prefetch
   int fetched_count_ = 0;
-  i64 fetched_bytes_ = 0;  // in one element of each
-  bool* is_direct_;        // whether each output's step writes to the output itself
+  bool* is_direct_;  // whether each output's step writes to the output itself
 };
 
 }  // namespace lastbit::cpu

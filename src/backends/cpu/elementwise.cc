@@ -14,14 +14,23 @@ namespace {
 constexpr i64 kBandBytes = 16384;
 constexpr i64 kTileBytes = 128 << 10;
 constexpr i64 kNearBytes = 256 << 10;  // per operand, which L2 holds
+constexpr i64 kLeastBlocks = 8;        // in a row, for short ones to pay
 constexpr i64 kShortRow = 128;  // under this, copying rows costs less than taking them one by one
 constexpr i64 kLongRow = 1024;  // from this on, a row's tail is not worth sharing with others
 
-i64 row_capacity(const Job& job) {
+i64 gathering_capacity(const Job& job) {
   const Schedule& schedule = job.schedule;
   const bool is_far =
       job.plan.size() * schedule.widest >= thresholds().dram_bytes && schedule.steps.size() <= 2;
   return block_capacity(schedule, thresholds().block_bytes / (is_far ? 4 : 1) / schedule.widest);
+}
+
+i64 row_capacity(const Job& job) {
+  const i64 bytes = thresholds().block_bytes / (job.waits_for_memory() ? 8 : 2);
+  const i64 elements = bytes / job.schedule.widest;
+  const bool repeats = job.plan.extent(0) >= kLeastBlocks * elements;
+  return repeats && job.lies_ready() ? block_capacity(job.schedule, elements)
+                                     : gathering_capacity(job);
 }
 
 // The elements from `first` to where the first output meets a cache line.
@@ -54,8 +63,10 @@ void run_one_step(const Job& job, const Crew& crew) {
   const auto operand_count = static_cast<int>(plan.operands().size());
   crew.share(pieces_of(plan.size(), kGroup), [&](i64 begin, i64 end) {
     OneStep step(job.schedule, job.numbers);
-    std::array<char*, kMaxArguments + 1> corner{};
-    OneStep::Operands grids{};
+    // NOLINTBEGIN(cppcoreguidelines-pro-type-member-init): written before they are read
+    std::array<char*, kMostStreams> corner;
+    OneStep::Operands grids;
+    // NOLINTEND(cppcoreguidelines-pro-type-member-init)
     const i64 last = std::min(end * kGroup, plan.size());
     for (i64 first = begin * kGroup; first < last;) {
       const Piece piece = piece_at(plan, first, last - first);
@@ -107,7 +118,7 @@ void run_short_rows(const Job& job, const Crew& crew) {
   const i64 capacity = block_capacity(job.schedule, thresholds().block_bytes / job.schedule.widest);
   const i64 both = std::lcm(width, kGroup);
   const i64 unit = both <= capacity ? both : std::min(width, capacity);
-  const i64 length = std::max<i64>(1, std::min(capacity, row_capacity(job)) / unit) * unit;
+  const i64 length = std::max<i64>(1, std::min(capacity, gathering_capacity(job)) / unit) * unit;
   crew.share(pieces_of(job.plan.size(), length), [&](i64 begin, i64 end) {
     Block block(job, capacity);
     for (i64 k = begin; k < end; ++k)

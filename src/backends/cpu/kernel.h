@@ -19,7 +19,11 @@ struct Stream {
 // The step of a draw's positions when they count up. `data` is then the first one, not an address.
 inline constexpr i64 kCounting = 1;
 
-// out may be one of the inputs, but not overlap one in any other way.
+// Of one Kernel, its outputs included.
+inline constexpr int kMostStreams = 32;
+
+// Outputs after the first follow the inputs in `in`. An output may be one of the inputs, but not
+// overlap one in any other way.
 using Kernel = void (*)(char* out, const Stream* in, i64 count);
 
 // By the dtype of the last argument; null where there is none.

@@ -57,9 +57,9 @@ bool MapExecutable::run_if_trivial(std::span<const View* const> views, i64 size,
   const bool is_one_group =
       schedule.fits_one_group && size <= kGroup && each * kGroup < kShortNanoseconds;
   if (!is_one_step && !is_one_group) return false;
-  // Each operand has a buffer, so there are no more of them than groups.
+  static_assert(Schedule::kMostGroups <= kMostStreams, "each operand has a group or a stream");
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init)
-  std::array<Grid, Schedule::kMostGroups> operands;
+  OneStep::Operands operands;
   bool is_direct = is_one_step;
   for (int k = 0; k < std::ssize(views); ++k) {
     const View& view = *views[k];

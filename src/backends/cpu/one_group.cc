@@ -26,6 +26,7 @@ void run_one_group(const Schedule& schedule, std::span<const Grid> operands, i64
   // NOLINTBEGIN(cppcoreguidelines-pro-type-member-init): written before they are read
   std::array<Group, Schedule::kMostGroups> groups;
   std::array<Stream, Schedule::kMostGroupValues> values;
+  std::array<Stream, Schedule::kMostGroupValues> streams;
   std::array<char*, Schedule::kMostGroups> destinations;
   // NOLINTEND(cppcoreguidelines-pro-type-member-init)
   const i64 input_count = std::ssize(schedule.inputs);
@@ -39,8 +40,10 @@ void run_one_group(const Schedule& schedule, std::span<const Grid> operands, i64
   }
   for (std::size_t k = 0; k < schedule.outputs.size(); ++k)
     destinations[k] = groups[schedule.outputs[k].buffer].bytes;
-  const StepLoop loop{schedule, values.data(), destinations.data(), groups[0].bytes, sizeof(Group)};
+  const StepLoop loop{schedule,        values.data(), streams.data(), destinations.data(),
+                      groups[0].bytes, sizeof(Group)};
   loop.bind_constants(numbers, loop.buffer(schedule.buffer_count));
+  loop.bind();
   loop.run(kGroup, [] {});
   for (int k = 0; k < std::ssize(schedule.outputs); ++k) {
     const int size = size_of(schedule.outputs[k].dtype);

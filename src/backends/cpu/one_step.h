@@ -11,8 +11,8 @@ namespace lastbit::cpu {
 
 class OneStep {
  public:
-  // The inputs by slot, and then the output.
-  using Operands = std::array<Grid, kMaxArguments + 1>;
+  // The inputs by slot, and then the outputs.
+  using Operands = std::array<Grid, kMostStreams>;
 
   OneStep(const Schedule& schedule, std::span<const u64> numbers);
 
@@ -22,16 +22,19 @@ class OneStep {
   void run(std::span<const Grid> operands, i64 columns, i64 rows);
 
  private:
-  void run_with_ends(char* out, i64 count, bool in_place);
-  void run_under_a_group(char* out, i64 count);
-  void run_part(char* out, i64 first, i64 count) const;
+  void run_with_ends(i64 count, bool in_place);
+  void run_under_a_group(i64 count);
+  // The outputs go to their own memory, or to a group each.
+  void run_part(i64 first, i64 count, Group* groups = nullptr) const;
+  void copy_out(const Group* groups, i64 first, i64 count) const;
 
   const Schedule& schedule_;
   const Schedule::Step& step_;
-  std::array<Stream, kMaxArguments> in_;
-  std::array<Group, kMaxArguments> filled_;
-  Group head_;
-  Group tail_;
+  int arity_;
+  int result_count_;
+  std::array<Stream, kMostStreams> streams_;  // the arguments, and then the results
+  std::array<Group, kMostStreams> filled_;    // by stream; a result's is for the row's first group
+  std::array<Group, kMostStreams> tails_;     // by result
 };
 
 }  // namespace lastbit::cpu

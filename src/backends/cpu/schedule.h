@@ -1,11 +1,11 @@
 // A Program as calls of kernels on a few block-sized buffers.
 #pragma once
 
-#include <array>
+#include <memory>
 #include <span>
 #include <vector>
 
-#include "backends/cpu/chains.h"
+#include "backends/cpu/jit/runs.h"
 #include "backends/cpu/target.h"
 #include "ir/program.h"
 
@@ -14,26 +14,35 @@ namespace lastbit::cpu {
 // Values are numbered: the inputs by slot, then the numbers by slot, then tables and steps.
 struct Schedule {
   static constexpr int kNone = -1;
-  // What run_one_group keeps on the stack: buffers and numbers, and values.
+  // What run_one_group keeps on the stack: buffers and numbers, and values or streams.
   static constexpr int kMostGroups = 24;
-  static constexpr int kMostGroupValues = 64;
+  static constexpr int kMostGroupValues = 192;
 
-  struct Step {
-    Kernel kernel;
-    int result;
+  struct Computed {
+    int value;
     int size;  // of an element
-    int buffer;
-    int output = kNone;  // which output the result is
-    int arity;
-    std::array<int, kMaxArguments> arguments;
+    int buffer = 0;
+    int output = kNone;  // which output it is
+    u32 sources = ~0U;   // a bit for each argument that it depends on
+  };
+  struct Step {
+    Kernel kernel = nullptr;
     Pack pack = nullptr;  // in place of the kernel
-    int packing = 0;      // of the result; 0 if it has all the block's elements
+    int packing = 0;      // of the results; 0 if they have all the block's elements
+    int first_stream = 0;
+    std::vector<int> arguments;
+    std::vector<Computed> results;
   };
   struct Input {
     int size = 0;  // 0 if the Program does not read it
     bool is_index = false;
     bool only_for_draws = false;  // as their positions, which may be kCounting
     int last_step = kNone;
+  };
+  // A stream of a call that is an input, or counting on from those, an output.
+  struct Use {
+    int stream;
+    int operand;
   };
   struct Table {
     int value;
@@ -63,6 +72,8 @@ struct Schedule {
   std::vector<Table> tables;
   std::vector<Loop> loops;
   std::vector<Result> outputs;
+  std::vector<Use> operand_uses;
+  int stream_count = 0;
   int value_count = 0;
   int buffer_count = 0;
   int widest = 1;  // bytes per element of a buffer
@@ -72,9 +83,15 @@ struct Schedule {
   bool fits_one_group = false;
 
  private:
-  void add_step(const Program& program, const Node& node, const Chain& chain,
-                const std::vector<int>& values, int packing);
+  std::vector<jit::Run> find_runs(const Program& program, std::span<const int> packings,
+                                  std::vector<Kernel>& compiled);
+  void add_leaves(const Program& program, std::vector<int>& values);
+  void add_step(const Program& program, const Node& node, Step& step);
+  void add_outputs(const Program& program, std::span<const int> values);
   void assign_buffers();
+  void assign_streams();
+
+  std::shared_ptr<const void> machine_code_;
 };
 
 }  // namespace lastbit::cpu

@@ -33,7 +33,6 @@ StageRunner::StageRunner(const RowSchedule& schedule, const RowSchedule::Stage& 
       source_buffers_(take<char>(memory, block_bytes_ * std::ssize(stage.sources))),
       result_buffers_(take<char>(memory, block_bytes_ * std::ssize(stage.results))),
       loaded_(take<Loaded>(memory, std::ssize(stage.sources))),
-      sources_(take<Cursor>(memory, std::ssize(stage.sources))),
       results_(take<Cursor>(memory, std::ssize(stage.results))),
       terms_(take<Lines>(memory, std::ssize(stage.results))),
       is_input_too_(take<bool>(memory, std::ssize(stage.results))) {
@@ -47,6 +46,8 @@ StageRunner::StageRunner(const RowSchedule& schedule, const RowSchedule::Stage& 
   }
   if (stage.steps.steps.empty()) return;
   loop_.values = take<Stream>(memory, stage.steps.value_count);
+  loop_.streams = take<Stream>(memory, stage.steps.stream_count);
+  steps_ = take<i64>(memory, std::ssize(stage.steps.inputs) + std::ssize(stage.steps.outputs));
   loop_.destinations = take<char*>(memory, std::ssize(stage.steps.outputs));
   loop_.buffer_bytes = block_bytes_;
   loop_.buffers = take<char>(memory, block_bytes_ * stage.steps.buffer_count);
@@ -111,18 +112,22 @@ void StageRunner::bind_source(int source) {
   const Schedule::Input& kind = stage_.steps.inputs[source];
   const Grid grid = grid_of(place, size);
   const bool is_one_line = by_lines_ || block_.lines() == 1;
-  const i64 line_bytes = size * block_.length();
-  i64& step = loop_.values[source].step = size;
-  sources_[source] = {grid.data, grid.across};
+  const bool repeats = is_one_line && grid.across == 0;
+  Stream& value = loop_.values[source] = {grid.data, size};
+  steps_[source] = grid.across;
   if (!kind.is_index && grid.along == 0 && (is_one_line || grid.across == 0)) {
-    step = 0;
+    // A group for each line, all written before the first is read.
+    value = {source_buffers_ + source * block_bytes_, 0};
+    steps_[source] = grid.across == 0 ? 0 : kGroup * size;
+    loaded_[source].lines = 0;
+    stage_.steps.target.movers->spread[std::countr_zero<u32>(size)](
+        {value.data, size, kGroup * size}, grid, kGroup, grid.across == 0 ? 1 : block_.lines());
   } else if (kind.only_for_draws && grid.along == kCounting &&
              (is_one_line || grid.across == block_.length())) {
-    step = kCounting;
+    value.step = kCounting;
   } else if (kind.is_index || !is_in_place(place, grid, size)) {
-    const bool repeats = is_one_line && grid.across == 0;
-    sources_[source] = {gathered(source, grid, repeats ? 1 : block_.lines()),
-                        repeats ? 0 : line_bytes};
+    value.data = gathered(source, grid, repeats ? 1 : block_.lines());
+    steps_[source] = repeats ? 0 : size * block_.length();
   }
 }
 
@@ -150,7 +155,7 @@ void StageRunner::run(const TileMemory& tile, const TileBlock& block, i64 number
   tile_ = &tile;
   block_ = block;
   number_ = number;
-  by_lines_ = block.length() >= thresholds().long_line;
+  by_lines_ = block.length() >= std::max(thresholds().long_line, kGroup);
   const auto source_count = static_cast<int>(stage_.sources.size());
   const auto result_count = static_cast<int>(stage_.results.size());
   for (int k = 0; k < result_count; ++k) bind_result(k);
@@ -159,23 +164,18 @@ void StageRunner::run(const TileMemory& tile, const TileBlock& block, i64 number
     if (stage_.sources[k].is_for_steps) bind_source(k);
   }
 
+  for (int k = 0; k < result_count; ++k) {
+    if (const int output = stage_.results[k].output; output != kNone) {
+      loop_.destinations[output] = results_[k].data;
+      steps_[stage_.steps.inputs.size() + output] = results_[k].step;
+    }
+  }
+  loop_.bind();
+
   const i64 turns = by_lines_ ? block.lines() : 1;
-  const i64 count = round_up(block.length() * block.lines() / turns, kGroup);
+  const i64 count = round_up(by_lines_ ? block.length() : block.length() * block.lines(), kGroup);
   for (i64 turn = 0; turn < turns; ++turn) {
-    for (int k = 0; k < source_count; ++k) {
-      if (!stage_.sources[k].is_for_steps) continue;
-      Stream& value = loop_.values[k];
-      value.data = advanced(sources_[k].data, turn * sources_[k].step);
-      if (value.step != 0) continue;
-      // The last group of the buffer is beyond what is ever gathered.
-      char* const group = source_buffers_ + (k + 1) * block_bytes_ -
-                          round_up(kGroup * stage_.sources[k].size, kLine);
-      fill_group(group, std::exchange(value.data, group), stage_.sources[k].size);
-    }
-    for (int k = 0; k < result_count; ++k) {
-      if (const int output = stage_.results[k].output; output != kNone)
-        loop_.destinations[output] = results_[k].data + turn * results_[k].step;
-    }
+    if (turn != 0) loop_.advance(steps_);
     loop_.run(count, [&] { prefetcher.fetch_share(); });
   }
 

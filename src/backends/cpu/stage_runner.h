@@ -46,7 +46,7 @@ class StageRunner {
     i64 length;
     i64 lines;
   };
-  // An argument or an output of the steps, from one line to the next.
+  // A result, from one line to the next.
   struct Cursor {
     char* data;
     i64 step;
@@ -67,7 +67,7 @@ class StageRunner {
   char* source_buffers_;
   char* result_buffers_;
   Loaded* loaded_;
-  Cursor* sources_;
+  i64* steps_ = nullptr;  // of the steps' inputs and outputs, from one line to the next
   Cursor* results_;
   Lines* terms_;
   bool* is_input_too_;  // by result

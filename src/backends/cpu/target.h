@@ -2,8 +2,6 @@
 // chosen.
 #pragma once
 
-#include <array>
-
 #include "backends/cpu/kernel.h"
 #include "lastbit/op.h"
 
@@ -59,22 +57,6 @@ struct Reducers {
   std::size_t count;
 };
 
-// value + next, value - next, next - value, and so on.
-enum class Link : u8 { none, add, sub, sub_from, mul, div, div_into };
-inline constexpr int kLinkCount = 7;
-inline constexpr int kMostLinks = 3;
-inline constexpr int kChainCount = kLinkCount * kLinkCount * kLinkCount;
-
-constexpr int chain_number(const std::array<Link, kMostLinks>& links) {
-  return static_cast<int>(links[0]) +
-         kLinkCount * (static_cast<int>(links[1]) + kLinkCount * static_cast<int>(links[2]));
-}
-
-// For float32 and float64, by chain_number; null where there is none.
-struct ChainKernels {
-  Kernel of[2][kChainCount];
-};
-
 // in[0] is a mask. Returns how many elements of in[1] it kept, rounded up to whole groups.
 using Pack = i64 (*)(char* out, const Stream* in, i64 count);
 
@@ -89,8 +71,8 @@ struct Target {
   const Casts* casts;
   const Movers* movers;
   const Reducers* reducers;
-  const ChainKernels* chains;
   const Packers* packers;
+  int jit_bytes;  // of a vector in the loops of jit/, or 0 if the target has none
 };
 
 const Target& active_target();

@@ -1,0 +1,7 @@
+target_sources(lastbit PRIVATE operations.cc runs.cc)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(lastbit PRIVATE registers.cc x86.cc)
+  target_link_libraries(lastbit PRIVATE $<BUILD_INTERFACE:lastbit_xbyak>)
+else()
+  target_sources(lastbit PRIVATE absent.cc)
+endif()
