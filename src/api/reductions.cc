@@ -66,8 +66,9 @@ class Rows {
   // 1 where x is not 0, for a result of that dtype.
   Expr truths(DType dtype) {
     result = dtype;
-    return as(graph_.stored(x_, DType::boolean),
-              dtype == DType::boolean ? DType::uint8 : DType::int64);
+    constexpr i64 kExactCount = 1 << 24;  // in float32, which takes half the vectors of int64
+    const DType counted = count <= kExactCount ? DType::float32 : DType::int64;
+    return as(graph_.stored(x_, DType::boolean), dtype == DType::boolean ? DType::uint8 : counted);
   }
   DType index_dtype() const { return rules_.default_integer; }
   bool is_real() const { return is_float(x_.dtype); }

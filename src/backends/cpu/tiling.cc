@@ -11,6 +11,7 @@ namespace lastbit::cpu {
 namespace {
 
 constexpr i64 kFewRows = 8;         // too few to fill vectors with
+constexpr i64 kTransposedTerms = 9;  // the most in a row that is transposed
 constexpr i64 kLeastDepth = 128;    // of a row that is cut: a scan's run of vectors
 constexpr i64 kLeastLines = 8;      // of a block across: one run of the tree
 constexpr i64 kLeastRowsAlong = 4;  // so that work on the rows' own values is shared
@@ -38,7 +39,9 @@ Tiling::Tiling(const Plan& plan, const Needs& needs)
   // With no buffers the terms are read where they lie, and a block need not fit the cache.
   const i64 line = elements(limits.line_bytes * (needs.buffers == 0 ? 8 : 1));
   const i64 tile = std::max(line, elements(limits.tile_bytes));
-  is_across = plan.rows_lie_across() && (extent >= kFewRows || extent > terms);
+  // Rows that would fill little of a vector are transposed, so that each has a lane.
+  is_across = plan.rows_lie_across() ? extent >= kFewRows || extent > terms
+                                     : terms <= kTransposedTerms && extent >= kGroup;
 
   if (is_across) {
     const i64 most = std::min(line, std::max(elements(limits.tile_bytes) / kLeastLines, kGroup));

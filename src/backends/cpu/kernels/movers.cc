@@ -1,4 +1,5 @@
 // Moves between any strides and contiguous buffers. Addresses may be misaligned.
+#include <array>
 #include <cstring>
 
 #include "backends/cpu/kernels/loops.h"
@@ -94,13 +95,50 @@ void gather_each(Grid to, Grid from, i64 columns, i64 rows) {
   }
 }
 
+// From kCount rows to one, in which they take turns; or back.
+template <class Word, int kCount, bool kIsBack>
+void interleave(char* __restrict mixed, char* __restrict apart, i64 pitch, i64 columns) {
+  constexpr i64 kSize = sizeof(Word);
+#pragma GCC ivdep
+  for (i64 k = 0; k < columns; ++k) {
+#pragma GCC unroll 4
+    for (i64 row = 0; row < kCount; ++row) {
+      char* const one = mixed + (k * kCount + row) * kSize;
+      char* const other = apart + row * pitch + k * kSize;
+      kIsBack ? write(other, read<Word>(one)) : write(one, read<Word>(other));
+    }
+  }
+}
+
+template <class Word, bool kIsBack>
+bool try_to_interleave(const Grid& mixed, const Grid& apart, i64 columns, i64 rows) {
+  constexpr i64 kSize = sizeof(Word);
+  if (rows < 2 || rows > 4 || apart.along != kSize || mixed.across != kSize ||
+      mixed.along != rows * kSize) {
+    return false;
+  }
+  constexpr std::array kLoops = {interleave<Word, 2, kIsBack>, interleave<Word, 3, kIsBack>,
+                                 interleave<Word, 4, kIsBack>};
+  kLoops[rows - 2](mixed.data, apart.data, apart.across, columns);
+  return true;
+}
+
 LASTBIT_FN Grid turned(const Grid& grid) { return {grid.data, grid.across, grid.along}; }
 
 template <class Word>
 void move(const Grid& to, const Grid& from, i64 columns, i64 rows) {
   constexpr i64 kSize = sizeof(Word);
   if (to.along == kSize && from.along == kSize) return copy_rows(to, from, columns * kSize, rows);
+  if (try_to_interleave<Word, false>(to, from, columns, rows) ||
+      try_to_interleave<Word, true>(from, to, columns, rows)) {
+    return;
+  }
 #ifdef LASTBIT_HIGHWAY
+  using Squares = Transposer<Word, 16>;
+  if (to.across == kSize && from.along == kSize && rows < kShortRow && rows >= Squares::kRows &&
+      columns >= Squares::kRows) {
+    return Squares::grid(turned(to), turned(from), rows, columns);
+  }
   using Tiles = Transposer<Word>;
   if (to.along == kSize && from.across == kSize && from.along != 0 && columns >= Tiles::kColumns &&
       rows >= Tiles::kRows) {

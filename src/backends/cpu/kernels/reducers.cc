@@ -98,7 +98,8 @@ struct Tree : Register<T> {
     } else {
       const V left = part<kCount / 2, Join>(get, first, end);
       const i64 middle = first + kCount / 2;
-      return Join()(left, middle < end ? part<kCount / 2, Join>(get, middle, end) : nothing());
+      if (middle < end) return Join()(left, part<kCount / 2, Join>(get, middle, end));
+      return std::is_same_v<Join, ByLane> ? left : Join()(left, nothing());
     }
   }
 
@@ -156,6 +157,11 @@ struct Tree : Register<T> {
     i64 at = 0;
     for (; in.count == kRun && at + kLanes <= in.length; at += kLanes)
       R::store(whole<kRun, ByLane>([&](i64 k) { return R::load(line(in, k) + at); }, 0), to + at);
+    for (; in.count < kRun && at + kLanes <= in.length; at += kLanes) {
+      const auto get = [&](i64 k) { return R::load(line(in, k) + at); };
+      R::store(in.count <= kRun / 2 ? part<kRun / 2, ByLane>(get, 0, in.count)
+                                    : part<kRun, ByLane>(get, 0, in.count), to + at);
+    }
     for (; at < in.length; at += kLanes) {
       const auto get = [&](i64 k) { return R::load(line(in, k) + at, in.length - at, nothing()); };
       R::store(fold<ByLane>(in.count, get, get), to + at, in.length - at);

@@ -8,9 +8,9 @@ namespace lastbit::cpu::LASTBIT_TARGET {
 
 // A tile is kRows by kColumns, from a grid that is contiguous across rows to one that is along
 // them. Each 16-byte block of the registers is a square that is transposed on its own.
-template <class Word>
+template <class Word, int kBytes = 32>
 struct Transposer {
-  using D = lanes::hn::CappedTag<Word, 32 / sizeof(Word)>;
+  using D = lanes::hn::CappedTag<Word, kBytes / sizeof(Word)>;
   static constexpr int kRows = 16 / sizeof(Word);
   static constexpr int kColumns = lanes::hn::MaxLanes(D());
 
