@@ -13,7 +13,8 @@ namespace {
 
 // A node's adjoint is a sum of parts, each a value that is broadcast to `shape` and then summed
 // down to the node's own. That sum waits until it is needed, so the gradient of a broadcast
-// argument takes one, over terms that have already cancelled within each element.
+// argument takes one, over terms that have already cancelled within each element. Only a value that
+// comes from a reduction has its sum at once: one is certain, and its slope is then taken per row.
 struct Part {
   Derivative value;
   ShapeId shape;
@@ -25,7 +26,17 @@ struct Part {
 class Adjoints {
  public:
   Adjoints(Graph& graph, ChainRule& chain)
-      : graph_(graph), chain_(chain), of_(chain.end() - chain.first()) {}
+      : graph_(graph), chain_(chain), of_(chain.end() - chain.first()), is_per_row_(of_.size()) {
+    for (NodeId id = chain.first(); id < chain.end(); ++id) {
+      const Node& node = graph.nodes[id];
+      const auto passes_it_on = [&](NodeId argument) {
+        return chain.is_active(argument) && is_per_row_[argument - chain.first()] &&
+               graph.shape_of(argument) == graph.shape_of(id);
+      };
+      is_per_row_[id - chain.first()] =
+          node.kind == Kind::reduce || std::ranges::any_of(node.arguments(), passes_it_on);
+    }
+  }
 
   void seed(NodeId output, NodeId cotangent) {
     if (!chain_.is_active(output)) return;
@@ -121,8 +132,11 @@ class Adjoints {
   void step(NodeId id, const Node& node) {
     std::vector<Part>& parts = merged_parts(id);
     if (node.kind == Kind::apply || node.kind == Kind::cast || node.kind == Kind::identity) {
-      if (std::ranges::any_of(parts, [](const Part& part) { return part.window.has_value(); }))
-        gather(id);
+      const auto cannot_wait = [&](const Part& part) {
+        return part.window ||
+               (is_per_row_[id - chain_.first()] && part.shape != graph_.shape_of(id));
+      };
+      if (std::ranges::any_of(parts, cannot_wait)) gather(id);
       for (const Part& part : parts) elementwise_step(id, node, part);
       return;
     }
@@ -229,6 +243,7 @@ class Adjoints {
   Graph& graph_;
   ChainRule& chain_;
   std::vector<std::vector<Part>> of_;
+  std::vector<bool> is_per_row_;
   std::optional<NanOutputs> outputs_;
 };
 

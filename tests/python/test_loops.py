@@ -47,7 +47,7 @@ def test_every_half_is_widened_and_rounded(dtype):
         assert_same(lb.fuse(lambda x, k: x * k)(x, factor), expected)
 
 
-@pytest.mark.parametrize("dtype", ["int32", "int64", *WIDE])
+@pytest.mark.parametrize("dtype", ["uint8", "int32", "int64", *WIDE])
 def test_any_byte_but_zero_selects(dtype, rng):
     first, second = rng.integers(0, 256, (2, 999), np.uint8) * rng.integers(0, 2, (2, 999), "u1")
     x, y = rng.integers(-99, 99, (2, 999)).astype(dtype)
@@ -55,6 +55,16 @@ def test_any_byte_but_zero_selects(dtype, rng):
     chosen, mask = f(first.view(bool), second.view(bool), x, y)
     assert_same(chosen, np.where((first != 0) ^ (second != 0), x, y))
     assert_same(mask.view(np.uint8), ((first != 0) & (second == 0)).astype(np.uint8))
+
+
+@pytest.mark.parametrize("dtype", WIDE)
+def test_casts_between_bytes_and_bools(dtype, rng):
+    def f(x, n):
+        return lb.astype(x > 0, "uint8"), lb.astype(lb.astype(n, "bool"), dtype) * x
+
+    args = rng.normal(size=99).astype(dtype), rng.choice(np.uint8([0, 1, 128, 255]), 99)
+    for found, expected in zip(lb.fuse(f)(*args), f(*args), strict=True):
+        assert_same(found, expected)
 
 
 def random_program(seed, *values):

@@ -10,11 +10,11 @@
 namespace lastbit::cpu {
 namespace {
 
-constexpr i64 kFewRows = 8;         // too few to fill vectors with
+constexpr i64 kFewRows = 8;          // too few to fill vectors with
 constexpr i64 kTransposedTerms = 9;  // the most in a row that is transposed
-constexpr i64 kLeastDepth = 128;    // of a row that is cut: a scan's run of vectors
-constexpr i64 kLeastLines = 8;      // of a block across: one run of the tree
-constexpr i64 kLeastRowsAlong = 4;  // so that work on the rows' own values is shared
+constexpr i64 kLeastDepth = 128;     // of a row that is cut: a scan's run of vectors
+constexpr i64 kLeastLines = 8;       // of a block across: one run of the tree
+constexpr i64 kLeastRowsAlong = 4;   // so that work on the rows' own values is shared
 
 i64 power_of_two_floor(i64 count) {
   return static_cast<i64>(std::bit_floor<u64>(std::max<i64>(count, 1)));

@@ -90,13 +90,27 @@ DType operand_dtype(const Program& program, const Node& node) {
   return program.nodes[node.arguments().back()].dtype;
 }
 
+bool has_doubles() { return current_loop()->lane_bytes == 8; }
+
+bool is_byte(DType dtype) { return dtype == DType::boolean || dtype == DType::uint8; }
 bool is_wide_float(DType dtype) { return is_float(dtype) && !is_half(dtype); }
+
+// A bool or a uint8, which as the bits of a float is subnormal unless it is 0.
+Value is_nonzero_byte(Value x) {
+  return has_doubles() ? Lanes<double>(x) != 0 : Lanes<float>(x) != 0;
+}
+
+Value zero_or_one(Value mask) {
+  return has_doubles() ? Value(Lanes<u64>(mask) & 1) : Value(Lanes<u32>(mask) & 1);
+}
 
 // In a lane a bfloat16 is the low half, and float16 values lie packed in half a vector.
 template <class T>
 Value cast(Value x, DType from, DType to) {
   using F = Lanes<T>;
   using enum DType;
+  if (to == uint8) return zero_or_one(x);
+  if (from == uint8) return is_nonzero_byte(x);
   if (from == boolean) return select(Mask{x}, F(1), F(0));
   if (to == boolean) return F(x) != 0;
   if (from == bfloat16) return Lanes<u32>(x) << 16;
@@ -110,8 +124,6 @@ Value compute_as(const Program& program, const Node& node, Arguments args) {
                                  : find_formula<T>(node.op)->emit(args);
 }
 
-bool has_doubles() { return current_loop()->lane_bytes == 8; }
-
 }  // namespace
 
 std::optional<int> lane_bytes_of(const Program& program, const Node& node) {
@@ -119,6 +131,7 @@ std::optional<int> lane_bytes_of(const Program& program, const Node& node) {
   const DType from = operand_dtype(program, node);
   const int widest = std::max(size_of(from), size_of(node.dtype));
   if (node.kind == Kind::cast) {
+    if (is_byte(from) && is_byte(node.dtype)) return 0;
     const auto joins = [](DType wide, DType other) {
       return is_wide_float(wide) &&
              (other == DType::boolean || (is_half(other) && wide == DType::float32));
@@ -128,7 +141,8 @@ std::optional<int> lane_bytes_of(const Program& program, const Node& node) {
   }
   if (find_formula<float>(node.op) == nullptr) return {};
   const Rule rule = operation(node.op).rule;
-  if (from == DType::boolean && (rule == Rule::logic || rule == Rule::select)) return 0;
+  if (rule == Rule::select ? is_byte(from) : from == DType::boolean && rule == Rule::logic)
+    return 0;
   if (is_wide_float(from) || (rule == Rule::select && widest >= 4)) return widest;
   return {};
 }
@@ -143,14 +157,11 @@ Value load(DType dtype, int stream, bool is_uniform) {
                     : is_uniform && size_of(dtype) >= 4 ? Code::uniform
                                                         : Code::load;
   const Value value = emit(code, stream);
-  if (dtype != DType::boolean) return value;
-  // Any byte but 0 is true, and as a float it is subnormal.
-  return has_doubles() ? Lanes<double>(value) != 0 : Lanes<float>(value) != 0;
+  return dtype == DType::boolean ? is_nonzero_byte(value) : value;
 }
 
 void store(DType dtype, int stream, Value value) {
-  if (dtype == DType::boolean)
-    value = has_doubles() ? Value(Lanes<u64>(value) & 1) : Value(Lanes<u32>(value) & 1);
+  if (dtype == DType::boolean) value = zero_or_one(value);
   emit(dtype == DType::float16 ? Code::store_float16 : Code::store, stream, value);
 }
 

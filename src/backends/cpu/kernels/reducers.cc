@@ -160,7 +160,8 @@ struct Tree : Register<T> {
     for (; in.count < kRun && at + kLanes <= in.length; at += kLanes) {
       const auto get = [&](i64 k) { return R::load(line(in, k) + at); };
       R::store(in.count <= kRun / 2 ? part<kRun / 2, ByLane>(get, 0, in.count)
-                                    : part<kRun, ByLane>(get, 0, in.count), to + at);
+                                    : part<kRun, ByLane>(get, 0, in.count),
+               to + at);
     }
     for (; at < in.length; at += kLanes) {
       const auto get = [&](i64 k) { return R::load(line(in, k) + at, in.length - at, nothing()); };
