@@ -1,8 +1,11 @@
 // A reduction as a single call: a fused function of one step, recorded once for each layout.
+#include <algorithm>
 #include <bit>
 #include <string>
 
+#include "backends/cpu/extremes.h"
 #include "lastbit/reductions.h"
+#include "layout/shape.h"
 #include "passes/lowered.h"
 #include "runtime/cache.h"
 #include "runtime/execute.h"
@@ -46,6 +49,29 @@ class Key {
   std::size_t size_ = 0;
 };
 
+// The formula has checked the arguments, and has laid out the result.
+bool try_to_find_extremes(std::string_view function, const View& x, const ReduceOptions& options,
+                          const Lowered& lowered, Library& library) {
+  if (!x.device.is_cpu() || (function != "argmax" && function != "argmin")) return false;
+  const Op combiner = function == "argmax" ? Op::maximum : Op::minimum;
+  u64 axes = options.axes ? 0 : ~u64{0};
+  for (const i64 axis : options.axes.value_or(Dims())) checked_axis(function, axis, x.rank(), axes);
+  if (!cpu::can_find_extremes(combiner, x, axes)) return false;
+
+  const View& result = std::ranges::find(lowered.locals, 0, &Dataflow::Local::result)->view;
+  View positions = x;
+  positions.dtype = result.dtype;
+  positions.data = library.allocate(result, 0);
+  for (int k = 0, own = 0; k < x.rank(); ++k) {
+    const bool is_reduced = (axes >> k & 1) != 0;
+    positions.shape[k] = is_reduced ? 1 : x.shape[k];
+    positions.strides[k] = is_reduced ? 0 : result.strides[own];
+    own += !is_reduced || options.keepdims ? 1 : 0;
+  }
+  cpu::find_extremes(combiner, x, axes, positions, library);
+  return true;
+}
+
 }  // namespace
 
 void reduce(std::string_view function, const View& x, const ReduceOptions& options,
@@ -68,6 +94,7 @@ void reduce(std::string_view function, const View& x, const ReduceOptions& optio
         std::string(key.bytes()),
         std::make_shared<const Prepared>(Prepared{std::move(lowered), graph.numbers}), bytes);
   }
+  if (try_to_find_extremes(function, x, options, *prepared->lowered, library)) return;
   prepared->lowered->run(arrays, prepared->numbers, library);
 }
 

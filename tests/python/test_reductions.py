@@ -250,3 +250,25 @@ def test_work_and_memory_are_linear_in_the_steps(rng):
     x = rng.random((30, 40))
     assert lb.fuse(sinkhorn).program(x, 100).count("div(") < 5 * 200
     np.testing.assert_allclose(lb.fuse(sinkhorn)(x, 100), sinkhorn(x, 100), 1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "uint8", "int32", "int64", "uint64"])
+@pytest.mark.parametrize("name", ["argmax", "argmin"])
+def test_positions_in_dense_rows(name, dtype, rng, set_threads):
+    """The CPU has a loop of its own for these, which the fused form does not take."""
+    ours, numpys = getattr(lb, name), getattr(np, name)
+    info = np.finfo(dtype) if "float" in dtype else np.iinfo(dtype)
+    odd = [info.min, info.max, 0] + [np.nan, np.inf, -np.inf, -0.0] * ("float" in dtype)
+    set_threads(3)
+    for terms in 64, 65, 128, 129, 1025, 300_001:
+        x = rng.integers(0, 100, (3, 1 if terms > 2000 else 20, terms)).astype(dtype)
+        x[0, 0] = np.sort(x[0, 0])
+        for value in odd:
+            y = x.copy()
+            y[1, 0] = value
+            y[2, :, rng.integers(terms, size=2)] = value
+            for view, axis in (y, 2), (y[::-1, ::2], -1), (y.T, 0), (y, None), (y[2, 0, 1:], 0):
+                for keepdims in False, True:
+                    expected = numpys(view, axis, keepdims=keepdims)
+                    assert_same(ours(view, axis, keepdims=keepdims), expected)
+            assert_same(lb.fuse(ours)(y, 2), numpys(y, 2))

@@ -4,16 +4,6 @@
 #include <utility>
 
 namespace lastbit::cpu {
-namespace {
-
-const Reducer* find_reducer(Op combiner, DType dtype) {
-  const Reducers& all = *active_target().reducers;
-  return std::find_if(all.first, all.first + all.count, [&](const Reducer& each) {
-    return each.combiner == combiner && each.dtype == dtype;
-  });
-}
-
-}  // namespace
 
 RowSchedule::RowSchedule(const lastbit::Kernel& kernel)
     : element_values(kernel.element_values),

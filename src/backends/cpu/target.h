@@ -44,12 +44,16 @@ using Reduce = void (*)(char* out, const Lines& in);
 // `carries` passes from one block of the rows to the next, and has a line for each bit of a place.
 using Scan = void (*)(char* out, const Lines& in, i64 first, char* carries);
 
-// Each along the lines, and then across them.
+// The place of the first NaN, or else of the first term that equals the combination of all.
+using Find = i64 (*)(const char* terms, i64 count);
+
+// Each pair is along the lines, and then across them.
 struct Reducer {
   Op combiner;
   DType dtype;
   Reduce reduce[2];
   Scan scan[2];
+  Find find;
 };
 
 struct Reducers {
@@ -76,5 +80,8 @@ struct Target {
 };
 
 const Target& active_target();
+
+// Of the active target; null if it has none.
+const Reducer* find_reducer(Op combiner, DType dtype);
 
 }  // namespace lastbit::cpu

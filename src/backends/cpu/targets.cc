@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstdlib>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -62,6 +63,14 @@ const Choice& chosen() {
 }  // namespace
 
 const Target& active_target() { return *chosen().target; }
+
+const Reducer* find_reducer(Op combiner, DType dtype) {
+  const Reducers& reducers = *active_target().reducers;
+  const std::span all(reducers.first, reducers.count);
+  const auto found = std::ranges::find_if(
+      all, [&](const Reducer& each) { return each.combiner == combiner && each.dtype == dtype; });
+  return found == all.end() ? nullptr : &*found;
+}
 
 }  // namespace cpu
 

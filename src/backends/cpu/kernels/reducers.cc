@@ -29,6 +29,10 @@ struct Register {
   LASTBIT_FN static V odds(V a, V b) { return of(lanes::hn::ConcatOdd(D(), b.r[0], a.r[0])); }
   LASTBIT_FN static V last(V x) { return of(lanes::hn::BroadcastLane<V::kLanes - 1>(x.r[0])); }
   LASTBIT_FN static T first(V x) { return lanes::hn::GetLane(x.r[0]); }
+  template <class M>
+  LASTBIT_FN static i64 first_lane(M mask) {
+    return lanes::hn::FindKnownFirstTrue(D(), lanes::hn::RebindMask(D(), mask.r[0]));
+  }
   // In each run of 2 kSpan lanes, the upper half gets the lower's last; the lower gets `rest`.
   template <int kSpan>
   LASTBIT_FN static V carried(V x, V rest) {
@@ -53,6 +57,7 @@ struct Register {
   LASTBIT_FN static V odds(V /*a*/, V b) { return b; }
   LASTBIT_FN static V last(V x) { return x; }
   LASTBIT_FN static T first(V x) { return x.v; }
+  LASTBIT_FN static i64 first_lane(lanes::Flag /*mask*/) { return 0; }
 #endif
 };
 
@@ -169,6 +174,42 @@ struct Tree : Register<T> {
     }
   }
 
+  // In every lane.
+  LASTBIT_FN static V total_of(V x) {
+#pragma GCC unroll 8
+    for (i64 span = 1; span < kLanes; span *= 2) x = ByPairs()(x, x);
+    return x;
+  }
+
+  // Notes the last run that changed the extreme, and looks for its place in that run alone.
+  [[gnu::flatten]] static i64 find(const char* terms, i64 count) {
+    const auto* const x = reinterpret_cast<const T*>(terms);
+    const auto get = [&](i64 k) { return R::load(x + k * kLanes); };
+    const auto get_any = [&](i64 k) {
+      return R::load(x + k * kLanes, count - k * kLanes, nothing());
+    };
+    const i64 vectors = (count + kLanes - 1) / kLanes;
+    V extreme = nothing();
+    i64 at = 0;
+    const auto is_nan_after = [&](V run, i64 first) {
+      const V both = Combiner::apply(extreme, run);
+      if (!any(both != extreme)) return false;
+      extreme = total_of(both);
+      at = first;
+      return any(both != both);  // NOLINT(misc-redundant-expression)
+    };
+    for (i64 k = 0;; k += kRun) {
+      const bool is_last = k + kRun >= vectors;
+      const V run = is_last ? part<kRun, ByLane>(get_any, k, vectors) : whole<kRun, ByLane>(get, k);
+      if (is_nan_after(run, k) || is_last) break;
+    }
+    for (;; ++at) {
+      const V some = get_any(at);
+      const auto is_it = (some == extreme) | (some != some);  // NOLINT(misc-redundant-expression)
+      if (any(is_it)) return at * kLanes + R::first_lane(is_it);
+    }
+  }
+
   template <int kSpan = 1>
   LASTBIT_FN static V scan_lanes(V x) {
     if constexpr (kSpan < kLanes) {
@@ -262,7 +303,10 @@ struct Tree : Register<T> {
 template <class Combiner, class T>
 constexpr Reducer reducer(Op op, DType dtype = dtype_of<T>()) {
   using Own = Tree<Combiner, T>;
-  Reducer made{op, dtype, {Own::reduce_along, Own::reduce_across}, {}};
+  Reducer made{op, dtype, {Own::reduce_along, Own::reduce_across}, {}, nullptr};
+  if constexpr (lanes::kSame<Combiner, math::combine::Minimum> ||
+                lanes::kSame<Combiner, math::combine::Maximum>)
+    made.find = Own::find;
   if constexpr (Combiner::kRounds) made.scan[0] = Own::scan_along, made.scan[1] = Own::scan_across;
   return made;
 }
