@@ -15,10 +15,6 @@ bool same_layout(const View& a, const View& b) {
   return true;
 }
 
-void take_gil(PyThreadState* thread) {
-  outlasting_exit([thread] { PyEval_RestoreThread(thread); });
-}
-
 }  // namespace
 
 void Caller::add(nb::handle array, View& view, const Site& site) {
@@ -90,8 +86,7 @@ void Caller::report_written(std::span<const nb::handle> arrays) const {
 
 nb::object Caller::new_foreign_array(const View& layout, void*& data) {
   nb::object array;
-  if (adapter_->pytorch)
-    array = adapter_->pytorch->empty(layout, adapter_->dtype(layout.dtype), data);
+  if (adapter_->pytorch) array = PyTorch::empty(layout, data);
   if (array) return array;
   array = invoke(adapter_->empty, to_str(layout.dtype), to_tuple(layout.shape),
                  to_steps(layout.strides, layout.dtype), layout.device.gpu);
@@ -141,15 +136,7 @@ void Caller::wait_for_gpu() noexcept {
 
 void Caller::compute(const std::function<void()>& work) {
   if (adapter_->pytorch) detail::share_openmp_pool();
-  std::exception_ptr failure;
-  thread_ = PyEval_SaveThread();
-  try {
-    work();
-  } catch (...) {
-    failure = std::current_exception();
-  }
-  take_gil(thread_);
-  if (failure) std::rethrow_exception(failure);
+  without_gil(thread_, work);
 }
 
 // Only the main thread handles signals, so no other waits for the GIL here.

@@ -31,6 +31,24 @@ decltype(auto) outlasting_exit(const Body& body) {
   }
 }
 
+inline void take_gil(PyThreadState* thread) {
+  outlasting_exit([thread] { PyEval_RestoreThread(thread); });
+}
+
+// Meanwhile `thread` holds this thread's state.
+template <class Work>
+void without_gil(PyThreadState*& thread, const Work& work) {
+  std::exception_ptr failure;
+  thread = PyEval_SaveThread();
+  try {
+    work();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  take_gil(thread);
+  if (failure) std::rethrow_exception(failure);
+}
+
 template <class... Arguments>
 nb::object invoke(nb::handle function, const Arguments&... arguments) {
   return outlasting_exit([&] { return function(arguments...); });

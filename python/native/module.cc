@@ -9,6 +9,7 @@
 #include "fuse.h"
 #include "lastbit/runtime.h"
 #include "operators.h"
+#include "override.h"
 #include "queries.h"
 #include "random.h"
 #include "reductions.h"
@@ -87,6 +88,7 @@ NB_MODULE(_core, module) {
   bind_runtime(module);
   bind_functions(module);
   bind_pytorch(module);
+  bind_override(module);
   bind_random(module);
   bind_reductions(module);
   bind_operators(module);

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "stable_torch.h"
 #include "values.h"
 
 namespace lastbit::python {
@@ -24,11 +25,6 @@ nb::object get(nb::handle descriptor, nb::handle tensor) {
   const descrgetfunc getter = Py_TYPE(descriptor.ptr())->tp_descr_get;
   return checked(
       outlasting_exit([&] { return getter(descriptor.ptr(), tensor.ptr(), tensor.type().ptr()); }));
-}
-
-template <class Function>
-Function function_at(nb::handle address) {
-  return reinterpret_cast<Function>(to_pointer(address));
 }
 
 // The call that this thread is entering into autograd's graph, while it lives. As an argument of
@@ -73,7 +69,7 @@ PyTorch::PyTorch(nb::handle functions)
       requires_grad_(tensor_type_.attr("requires_grad")),
       shape_(tensor_type_.attr("shape")),
       dtype_(tensor_type_.attr("dtype")),
-      address_(tensor_type_.attr("_cdata")),
+      address_of_(functions.attr("address_of")),
       is_neg_(tensor_type_.attr("is_neg")),
       has_tangent_(functions.attr("has_tangent")),
       is_grad_enabled_(functions.attr("is_grad_enabled")),
@@ -86,16 +82,12 @@ PyTorch::PyTorch(nb::handle functions)
       apply_(functions.attr("apply")),
       singles_(functions.attr("singles")),
       recorded_(functions.attr("Recorded")),
-      empty_on_cpu_(functions.attr("empty_on_cpu")),
-      empty_on_gpu_(functions.attr("empty_on_gpu")),
-      current_gpu_(functions.attr("current_gpu")),
       new_word_(functions.attr("new_word")),
       randomise_(tensor_type_.attr("random_")),
-      data_of_(function_at<void* (*)(PyObject*)>(functions.attr("data_address"))),
-      storage_size_(function_at<StorageQuestion>(functions.attr("storage_size"))),
-      storage_offset_(function_at<StorageQuestion>(functions.attr("storage_offset"))),
       forward_ad_(functions.attr("forward_ad")),
-      python_dispatch_(functions.attr("python_dispatch")) {}
+      python_dispatch_(functions.attr("python_dispatch")),
+      level_name_(functions.attr("level_name")),
+      in_mode_name_(functions.attr("in_mode_name")) {}
 
 // The quick questions rule out the usual case. A mode before dispatch is on no stack that they
 // see, but it sets a flag for the whole process.
@@ -116,6 +108,10 @@ bool PyTorch::is_plain(nb::handle tensor) const {
   return !ask(is_neg_, tensor) && !(is_forward_mode() && ask(has_tangent_, tensor));
 }
 
+void* PyTorch::address_of(nb::handle tensor) const {
+  return PyLong_AsVoidPtr(call_with(address_of_, tensor).ptr());
+}
+
 bool PyTorch::has_storage(nb::handle tensor, const View& view) const {
   const i64 item = size_of(view.dtype);
   i64 span = item;
@@ -123,10 +119,12 @@ bool PyTorch::has_storage(nb::handle tensor, const View& view) const {
     if (view.shape[k] == 0) return true;
     span += (view.shape[k] - 1) * view.strides[k];
   }
-  void* const address = PyLong_AsVoidPtr(get(address_, tensor).ptr());
+  void* address = address_of(tensor);
+  const stable::Interface& torch = stable::interface();
   i64 size = 0;
   i64 offset = 0;
-  return storage_size_(&address, &size) == 0 && storage_offset_(&address, &offset) == 0 &&
+  return torch.storage_size(static_cast<void*>(&address), &size) == 0 &&
+         torch.storage_offset(static_cast<void*>(&address), &offset) == 0 &&
          reinterpret_cast<i64>(view.data) != offset * item && offset * item + span <= size;
 }
 
@@ -215,26 +213,22 @@ void PyTorch::track(std::span<nb::object> results, nb::handle task, const Record
   }
 }
 
-nb::object PyTorch::empty(const View& layout, nb::handle dtype, void*& data) const {
-  const bool on_cpu = layout.device.is_cpu();
-  if (!on_cpu && nb::cast<int>(call_with(current_gpu_)) != layout.device.gpu) return {};
-  nb::object arguments = last_arguments_;
-  if (!arguments || layout.dtype != last_layout_.dtype || layout.shape != last_layout_.shape ||
-      layout.strides != last_layout_.strides) {
-    arguments =
-        nb::make_tuple(to_tuple(layout.shape), to_steps(layout.strides, layout.dtype), dtype);
-    last_layout_ = layout;
-    last_arguments_ = arguments;
-  }
-  nb::object tensor = call_on(on_cpu ? empty_on_cpu_ : empty_on_gpu_, arguments);
-  data = data_of_(tensor.ptr());
-  return tensor;
+nb::object PyTorch::empty(const View& layout, void*& data) {
+  const stable::Interface& torch = stable::interface();
+  if (torch.to_python == nullptr) return {};
+  const stable::Tensor tensor = stable::empty(layout, data);
+  void* object = nullptr;
+  if (tensor.get() != nullptr) torch.to_python(tensor.get(), nullptr, &object);
+  return nb::steal(static_cast<PyObject*>(object));
 }
 
 u64 PyTorch::seed_on_cpu() const {
   nb::object word = spare_word_ ? std::move(spare_word_) : call_with(new_word_);
   call_with(randomise_, word);
-  const u64 seed = *static_cast<const u64*>(data_of_(word.ptr()));
+  void* address = address_of(word);
+  void* data = nullptr;
+  stable::check(stable::interface().data(static_cast<void*>(&address), &data));
+  const u64 seed = *static_cast<const u64*>(data);
   spare_word_ = std::move(word);
   return seed;
 }

@@ -40,16 +40,14 @@ class PyTorch {
   void track(std::span<nb::object> results, nb::handle task, const Recording& recording,
              std::span<const nb::handle> arguments) const;
 
-  // Null for a GPU other than the current one. `dtype` is PyTorch's object for the layout's.
-  // Sets `data`.
-  nb::object empty(const View& layout, nb::handle dtype, void*& data) const;
+  // Sets `data`. Null before PyTorch 2.14, and where PyTorch has an error to raise.
+  static nb::object empty(const View& layout, void*& data);
   // The next of PyTorch's generator, which manual_seed and checkpointing restore.
   u64 seed_on_cpu() const;
 
  private:
-  // Of PyTorch's stable C interface. A tensor's handle is the address of a pointer to it.
-  using StorageQuestion = i32 (*)(void* const* tensor, i64* answer);
-
+  // Of its c10::TensorImpl. The stable interface takes the address of such a pointer.
+  void* address_of(nb::handle tensor) const;
   bool is_forward_mode() const;
   bool requires_grad(nb::handle tensor) const;
   // `places` are those of the node's results among the results of the steps.
@@ -58,21 +56,13 @@ class PyTorch {
                       std::span<const nb::handle> arguments, const IsSource& is_source,
                       const IsRead& is_read) const;
 
-  nb::object tensor_type_, requires_grad_, shape_, dtype_, address_, is_neg_, has_tangent_,
+  nb::object tensor_type_, requires_grad_, shape_, dtype_, address_of_, is_neg_, has_tangent_,
       is_grad_enabled_, count_modes_, has_function_mode_, is_tracing_, is_traced_, is_transformed_,
-      default_dtype_, apply_, singles_, recorded_, empty_on_cpu_, empty_on_gpu_, current_gpu_,
-      new_word_, randomise_;
-  void* (*data_of_)(PyObject* tensor);
-  StorageQuestion storage_size_, storage_offset_;
-  nb::object forward_ad_, python_dispatch_;
-  nb::object level_name_ = checked(PyUnicode_InternFromString("_current_level"));
-  nb::object in_mode_name_ = checked(PyUnicode_InternFromString("_is_in_torch_dispatch_mode"));
+      default_dtype_, apply_, singles_, recorded_, new_word_, randomise_;
+  nb::object forward_ad_, python_dispatch_, level_name_, in_mode_name_;
   nb::object only_result_ = nb::make_tuple(0);
   mutable nb::object last_default_dtype_;
   mutable Promotion promotion_ = kTorchPromotion;
-  // Calls in a row mostly ask for the same layout, and so for the same arguments.
-  mutable View last_layout_;
-  mutable nb::object last_arguments_;
   mutable nb::object spare_word_;  // a 0-d int64 tensor, taken by the thread that draws into it
 };
 

@@ -146,3 +146,14 @@ class Producer:
 
     def __dlpack_device__(self):
         return self.values.__dlpack_device__()
+
+
+def same_tensors(found, expected):
+    """Also in nests. NaNs count as equal."""
+    require("torch").testing.assert_close(found, expected, rtol=0, atol=0, equal_nan=True)
+
+
+def op_infos():
+    """PyTorch's own descriptions of its operators, with samples."""
+    require("expecttest")
+    return require("torch.testing._internal.common_methods_invocations").op_db

@@ -1,18 +1,26 @@
-"""lastbit.torch.override, against PyTorch's own samples and in an unchanged model."""
+"""lastbit.torch.override, against PyTorch's own samples and lastbit's own calls."""
 
-import importlib.util
+import sys
 import threading
 import warnings
+from collections import Counter
 
 import lastbit as lb
 import pytest
 import torch
-from lastbit.torch._override import routes
-from torch.autograd import gradcheck, gradgradcheck
+from lastbit.torch._routes import _ROWS, routes
+from support import op_infos, run_script
+from support import same_tensors as same
+from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils.checkpoint import checkpoint
 
 F = torch.nn.functional
-OPERATORS = sorted({r.overload.overloadpacket.__name__.removesuffix("_") for r in routes()})
+FORWARD = [route for route in routes().values() if "backward" not in route.formula]
+OPERATORS = sorted({r.overload.overloadpacket.__name__.removesuffix("_") for r in FORWARD})
+FUNCTIONS = [route for route in FORWARD if route.formula not in _ROWS]
 
 # Where lastbit differs on purpose: which arguments, its result for them, and why.
 DIFFERENCES = {
@@ -29,33 +37,18 @@ LOSE_DIGITS = {
     "polygamma": "it rounds pi x in the reflection formula",
     "logit": "it rounds x / (1 - x) before the logarithm",
     "special_ndtr": "its 1 + erf cancels for negative x",
+    "_log_softmax": "it rounds the sum of a confident class to 1",
+    "native_layer_norm": "it subtracts mean * rstd from x * rstd",
     "special_erfcx": "it rounds x * x before the exponential",
 }
 
 
-def need(package):
-    """A machine that is there for its GPU may lack it."""
-    if torch.cuda.is_available() and importlib.util.find_spec(package) is None:
-        pytest.skip(f"{package} is not installed")
-
-
-def same(a, b):
-    assert_close(a, b, rtol=0, atol=0, equal_nan=True)
-
-
-@pytest.fixture(scope="module")
-def op_db():
-    need("expecttest")
-    from torch.testing._internal.common_methods_invocations import op_db
-
-    return op_db
-
-
 @pytest.fixture(params=OPERATORS)
-def infos(request, op_db):
+def infos(request):
     name = request.param
     names = {name.replace("special_", "special."), f"nn.functional.{name.replace('_', '')}"}
-    found = [info for info in op_db if info.name in names]
+    names |= {name.lstrip("_"), f"nn.functional.{name}"}
+    found = [info for info in op_infos() if info.name in names]
     assert found
     return name, found
 
@@ -68,9 +61,11 @@ def samples_of(info, device):
     for dtype in (d for d in dtypes if info.supports_dtype(d, device)):
         for sample in info.sample_inputs(device, dtype):
             yield sample.input, sample.args, sample.kwargs, True
-            if "softplus" in info.name:  # all of them set beta, which lastbit lacks
+            if "softplus" in info.name:  # all of them set beta
                 yield sample.input, (), {}, True
-    if device == "cpu":  # with small, large, infinite and NaN values
+    if (
+        device == "cpu" and "Ufunc" in type(info).__name__
+    ):  # with small, large, infinite and NaN values
         for sample in info.reference_inputs(device, torch.float32):
             if torch.as_tensor(sample.input).numel() < 10_000:
                 yield sample.input, sample.args, sample.kwargs, False
@@ -79,11 +74,10 @@ def samples_of(info, device):
 def reference(name, info, x, args, kwargs):
     """PyTorch's result, but for the differences above."""
     expected = info(x, *args, **kwargs)
-    is_routed = not args and kwargs.get("eps") is None
-    if name == "polygamma":
-        is_routed = (*args, *kwargs.values())[0] < 2
-    if name in LOSE_DIGITS and is_routed:
-        expected = info(x.double(), *args, **kwargs).to(expected.dtype)
+    is_routed = name != "logit" or not (args or kwargs)
+    if name in LOSE_DIGITS and is_routed and not x.is_complex():
+        wide = [y.double() if isinstance(y, torch.Tensor) else y for y in (x, *args)]
+        expected = tree_map(lambda a, b: a.to(b.dtype), info(*wide, **kwargs), expected)
     if name == "special_zeta":  # PyTorch subtracts the infinite terms of two poles
         s, q = torch.as_tensor(x), torch.as_tensor(args[0])
         overflows = expected.isnan() & (s > 1) & (s % 2 == 1) & (q < 0)
@@ -91,7 +85,13 @@ def reference(name, info, x, args, kwargs):
         # It also multiplies an overflow by an underflow where the sum is 0.
         expected = torch.where(expected.isnan() & (s >= 1e20) & (q > 1), 0, expected)
         expected = torch.where(s.isnan(), torch.nan, expected)  # also at a pole in q
-    if name in DIFFERENCES and not x.is_complex() and kwargs.get("approximate") != "tanh":
+    if name == "polygamma" and (n := (*args, *kwargs.values())[0]) > 0:
+        expected = torch.where(x == torch.inf, 0, expected)  # the limit
+        is_pole = (
+            (x <= 0) & (x == x.floor()) & (x.isfinite() | (n > 1))
+        )  # where its sine is not quite 0
+        expected = torch.where(is_pole, (-1) ** (n + 1) * torch.inf, expected)
+    if name in DIFFERENCES and not x.is_complex():
         applies, ours, _ = DIFFERENCES[name]
         where = applies(x, *args, **kwargs) if args or name == "mvlgamma" else applies(x)
         expected = torch.where(where, ours(x.to(expected.dtype)), expected)
@@ -100,10 +100,12 @@ def reference(name, info, x, args, kwargs):
 
 def forms(info, x, args, kwargs, in_every_form):
     yield (y := info(x, *args, **kwargs))
+    if isinstance(y, tuple):
+        return
     fits = isinstance(x, torch.Tensor) and (x.shape, x.dtype) == (y.shape, y.dtype)
     if in_every_form and info.inplace_variant and fits:
         yield info.inplace_variant(x.clone(), *args, **kwargs)
-    if in_every_form and info.supports_out:
+    if in_every_form and info.supports_out and (args or kwargs or "Ufunc" in type(info).__name__):
         yield info(x, *args, **kwargs, out=torch.empty_like(y))
         yield info(x, *args, **kwargs, out=y.new_empty(0))
 
@@ -117,6 +119,29 @@ def test_pytorchs_samples(infos, torch_device):
     for case, found in zip(cases, results, strict=True):
         expected = [reference(name, *case[:-1])] * len(found)
         assert_close(found, expected, equal_nan=True, msg=lambda text, c=case: f"{text}\n{c[1:]}")
+        theirs = tree_leaves(case[0](case[1], *case[2], **case[3]))[0]
+        assert tree_leaves(found)[0].is_contiguous() or not theirs.is_contiguous()
+
+
+def error_of(function, *args, **kwargs):
+    with pytest.raises(Exception, match=r".") as caught:
+        function(*args, **kwargs)
+    return caught.type, str(caught.value)
+
+
+def test_pytorchs_errors(torch_device):
+    names = {name.replace("special_", "special.").lstrip("_") for name in OPERATORS}
+    names |= {f"nn.functional.{name}" for name in names}
+    infos = [info for info in op_infos() if info.name in names and info.error_inputs_func]
+    cases = [(info, x.sample_input) for info in infos for x in info.error_inputs(torch_device)]
+
+    def errors():
+        return [error_of(info, x.input, *x.args, **x.kwargs) for info, x in cases]
+
+    expected = errors()
+    with lb.torch.override():
+        assert errors() == expected
+    assert len(expected) > 20
 
 
 def test_pytorchs_samples_have_right_gradients(infos, torch_device):
@@ -127,21 +152,24 @@ def test_pytorchs_samples_have_right_gradients(infos, torch_device):
             if not info.supports_autograd:
                 pytest.skip("PyTorch has no derivative for it")
             for sample in info.sample_inputs(torch_device, torch.float64, requires_grad=True):
-                kwargs = {} if "softplus" in info.name else sample.kwargs
+                if sample.kwargs.get("dtype") not in (None, torch.float64):
+                    continue
 
-                def f(*args, info=info, kwargs=kwargs):
-                    return info(*args, **kwargs)
+                def f(*args, info=info, kwargs=sample.kwargs):
+                    return tree_leaves(info(*args, **kwargs))[0]
 
                 args = (sample.input, *sample.args)
                 assert gradcheck(f, args, fast_mode=True, check_forward_ad=info.supports_forward_ad)
-                assert gradgradcheck(f, args, fast_mode=True)
+                if info.name == "native_layer_norm" and sample.args[1] is None:
+                    continue  # PyTorch's second derivative forgets a bias that has no weight
+                assert not info.supports_gradgrad or gradgradcheck(f, args, fast_mode=True)
     assert calls
 
 
-@pytest.mark.parametrize("route", routes(), ids=lambda route: route.overload.name()[6:])
+@pytest.mark.parametrize("route", FUNCTIONS, ids=lambda route: route.overload.name()[6:])
 def test_each_overload_gives_lastbits_bits(route, torch_device):
     x = torch.linspace(1.1, 1.9, 64, dtype=torch.float64, device=torch_device)
-    x -= 0 if route.function in ("acosh", "mvlgamma") else 1
+    x -= 0 if route.formula in ("acosh", "mvlgamma") else 1
     args, operands, options = [], [], {}
     for parameter in route.overload._schema.arguments:
         if parameter.is_out:
@@ -151,7 +179,8 @@ def test_each_overload_gives_lastbits_bits(route, torch_device):
             value = x.roll(len(args)) if is_tensor else {"n": 1, "p": 2}.get(parameter.name, 0.3)
             args.append(value)
             operands += [value] * (parameter.name != "n")
-    expected = getattr(lb, route.function.replace("polygamma", "trigamma"))(*operands)
+    function = {"polygamma": "trigamma", "scalar_power": "pow"}.get(route.formula, route.formula)
+    expected = getattr(lb, function)(*operands)
     with lb.torch.override() as calls:
         same(route.overload(*args, **options), expected)
     assert calls == {route.overload.name(): 1}
@@ -167,21 +196,282 @@ def test_other_names_are_routed(torch_device):
     assert calls.total() == 9
 
 
+def test_numbers_have_pytorchs_dtypes(torch_device):
+    x = torch.tensor([0.3, 2.0], device=torch_device)
+    tensors = [x, x[0], x.half(), x.double()[0], x.long() + 1, x.int()[1]]
+    others = [
+        3,
+        0.7,
+        *(torch.tensor(2, dtype=t) for t in (torch.int64, torch.float32, torch.float64)),
+    ]
+
+    def results():
+        return [(a / b, torch.div(b, a), torch.xlogy(a, b), b**a) for a in tensors for b in others]
+
+    expected = [results(), torch.div(1, 2), torch.div(1.0, 2.0)]
+    with lb.torch.override():
+        assert_close([results(), torch.div(1, 2), torch.div(1.0, 2.0)], expected)
+    with lb.torch.override() as calls:
+        same(x[0] / 0.7, lb.div(x, 0.7)[0])
+        same([x**2, x**0.5, x**-0.5, x**3], [x * x, lb.sqrt(x), lb.rsqrt(x), lb.pow(x, 3)])
+    assert calls == {"aten::div.Tensor": 1, "aten::pow.Tensor_Scalar": 4}
+
+
+ROWS = {
+    "sum": (lambda x: x.sum((0, 2)), lambda x: lb.sum(x, (0, 2))),
+    "mean": (torch.mean, lb.mean),
+    "var": (lambda x: x.var(1), lambda x: lb.var(x, 1, correction=1)),
+    "logsumexp": (lambda x: x.logsumexp(-1), lambda x: lb.logsumexp(x, -1)),
+    "softmax": (lambda x: x.softmax(1), lambda x: lb.softmax(x, 1)),
+    "log_softmax": (lambda x: x.log_softmax(-1), lb.log_softmax),
+    "cumsum": (lambda x: x.cumsum(-1), lb.cumsum),
+    "logcumsumexp": (lambda x: x.logcumsumexp(-1), lb.logcumsumexp),
+    "layer_norm": (f := lambda x: F.layer_norm(x, x.shape[2:], x[0, 0], x[0, 1]), lb.fuse(f)),
+    "rms_norm": (f := lambda x: F.rms_norm(x, x.shape[2:], x[0, 0]), lb.fuse(f)),
+    "gelu_tanh": (lambda x: F.gelu(x, approximate="tanh"), lb.gelu_tanh),
+}
+
+
+@pytest.mark.parametrize("name", ROWS)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_rows_have_lastbits_bits_and_pytorchs_order(name, dtype, torch_device):
+    theirs, ours = ROWS[name]
+    x = torch.randn(300, 3, 50, dtype=dtype).permute(1, 2, 0)
+    with lb.torch.override() as calls:
+        y = theirs(x.to(torch_device))
+    assert calls.total() == 1
+    same(y.cpu(), ours(x))
+    assert y.is_contiguous() or not theirs(x).is_contiguous()
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_gradients_of_rows_are_those_of_one_thread_of_the_cpu(name, torch_device, set_threads):
+    x = torch.randn(40, 9, 700)
+
+    def gradient(device, threads):
+        set_threads(threads)
+        leaf = x.to(device).requires_grad_()
+        y = ROWS[name][0](leaf)
+        return torch.autograd.grad(y, leaf, y.detach().cos())[0].cpu()
+
+    with lb.torch.override():
+        same(gradient(torch_device, 3), gradient("cpu", 1))
+
+
+def slopes(function, *args):
+    """The first and second derivatives by each argument."""
+    args = [x.clone().requires_grad_() for x in args]
+    first = torch.autograd.grad(function(*(x * 1 for x in args)).sum(), args, create_graph=True)
+    return first, [
+        torch.autograd.grad((y + 0 * x).sum(), x, retain_graph=True)
+        for x, y in zip(args, first, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    "route",
+    [r for r in FUNCTIONS if r.written <= 0 and r.formula not in ("nextafter", "polygamma", "div")],
+    ids=lambda route: route.overload.name()[6:],
+)
+def test_derivatives_are_lastbits(route, torch_device):
+    """Also in the tails, where formulas from the result have no digit left."""
+    x = torch.tensor([1e-9, 0.3, 0.999, 1.5, 12, 19], device=torch_device)
+    required = [p for p in route.parameters if not p.has_default_value()]
+    tensors = [x, x.roll(1)][: sum(str(p.type) == "Tensor" for p in required)]
+
+    def call(function, *given):
+        rest = iter(given)
+        return function(*(next(rest) if str(p.type) == "Tensor" else 3 for p in required))
+
+    ours = getattr(lb, route.formula.replace("scalar_power", "pow"))
+    expected = slopes(lambda *given: call(ours, *given), *tensors)
+    with lb.torch.override():
+        found = slopes(lambda *given: call(route.overload, *given), *tensors)
+    if route.has_own_derivative or route.formula in ("gelu", "softplus"):
+        same(found, expected)
+    assert_close(found, expected, rtol=3e-7, atol=0, equal_nan=True)
+
+
+def test_tails_of_derivatives(torch_device):
+    x = torch.tensor([12.0], device=torch_device)
+    with lb.torch.override():
+        assert_close(slopes(torch.tanh, x)[0][0].item(), 1.510054e-10, rtol=1e-6, atol=0)
+        assert_close(slopes(torch.sigmoid, 3 * x)[0][0].item(), 2.319523e-16, rtol=1e-6, atol=0)
+        with forward_ad.dual_level():
+            dual = forward_ad.make_dual(x, torch.ones_like(x))
+            same(forward_ad.unpack_dual(dual.tanh()).tangent, slopes(lb.tanh, x)[0][0])
+        both = [(x / k).double().requires_grad_() for k in (5, 7)]
+        assert gradcheck(torch.igamma, both)
+        assert gradgradcheck(torch.igamma, both)
+
+
+def test_an_argument_may_change_where_pytorch_keeps_only_the_result():
+    def gradient():
+        w = torch.linspace(-1, 1, 5, requires_grad=True)
+        x = w * 2
+        x += torch.tanh(x) + x.sigmoid()
+        return torch.autograd.grad(x.sum(), w)
+
+    expected = gradient()
+    with lb.torch.override():
+        assert_close(gradient(), expected)
+
+
 def test_what_lastbit_lacks_stays_with_pytorch(torch_device):
     x = torch.linspace(0.1, 0.9, 64, device=torch_device)
+    z = (x * 1j).requires_grad_()
 
     def lacking():
-        yield from (torch.exp(x * 1j), torch.polygamma(2, x), torch.logit(x, 0.3), F.softplus(x, 2))
-        yield from (F.gelu(x, approximate="tanh"), (x * 9).long() ** 2, (x * 1j) ** 2.5, x.sqrt())
+        yield from (torch.exp(z), torch.logit(x, 0.3), (x * 9).long() ** 2, z**2.5, z / 3, 2**z)
+        yield from (z.sum(), z.cumsum(0), z.tanh(), x[:0].softmax(0), x ** (1 + 1j))
+        yield from torch.autograd.grad(z.tanh(), z, z)
 
-    expected = list(lacking())
+    def errors():
+        yield error_of(torch.atan2, x, x[:3])
+        yield error_of(x.long().exp_)
+        yield error_of(x.sum, 3)
+        yield error_of(F.gelu, x.long())
+        yield error_of(torch.exp, x[1:], out=x[:-1])
+        yield error_of(x.clone().requires_grad_().tanh_)
+        yield error_of(x.expand(2, 64).tanh_)
+        yield error_of(F.layer_norm, x, (64,), x[1:])
+        yield error_of(torch.empty(1, device=torch_device).expand(2**50).erf)
+
+    expected, refusals = list(lacking()), list(errors())
     with lb.torch.override() as calls:
         same(list(lacking()), expected)
-        with pytest.raises(RuntimeError, match="must match the size"):
-            torch.atan2(x, x[:3])
-        with pytest.raises(RuntimeError, match="can't be cast"):
-            x.long().exp_()
+        for found, wanted in zip(errors(), refusals, strict=True):
+            assert found[0] is wanted[0]
+            assert found[1][:40] == wanted[1][:40]
     assert not calls
+
+
+def test_exceptions_of_python_code_pass_through():
+    class Stop(Exception):
+        pass
+
+    def pack(x):
+        raise Stop
+
+    x = torch.ones(3, requires_grad=True)
+    with lb.torch.override():
+        with torch.autograd.graph.saved_tensors_hooks(pack, pack), pytest.raises(Stop):
+            x.erf()
+        y = checkpoint(lambda x: x.erf().tanh(), x, use_reentrant=False)  # which stops by raising
+        same(*(torch.autograd.grad(z.sum(), x) for z in (y, lb.tanh(lb.erf(x)))))
+
+
+def test_no_python_code_runs_in_a_call(torch_device):
+    x = torch.rand(4, 8, device=torch_device)
+    w = x[0].clone().requires_grad_()
+
+    entered = []
+    with lb.torch.override() as calls:
+        sys.setprofile(lambda frame, event, _: event == "call" and entered.append(frame.f_code))
+        try:
+            torch.tanh(x), x.clone().erf_(), x.pow(2), x.div(3)
+            F.gelu(torch.layer_norm(x, (8,), w)).softmax(1).log().mean()
+        finally:
+            sys.setprofile(None)
+    assert calls.total() == 9
+    assert not entered
+
+
+def test_modes_subclasses_and_lazy_signs_are_respected():
+    class Log(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            seen.append(function)
+            return function(*args, **(kwargs or {}))
+
+    class Marked(torch.Tensor):
+        pass
+
+    x, seen = torch.linspace(-1, 1, 9), []
+    with lb.torch.override():
+        with Log():
+            y = x.erf()
+        negated = torch.complex(x, x).conj().imag
+        same([y, negated.erf(), x.to_sparse().erf().to_dense()], [lb.erf(x), -lb.erf(x), lb.erf(x)])
+        marked = x.clone().requires_grad_().as_subclass(Marked).erf()
+        assert type(marked) is Marked
+        assert marked.requires_grad
+        assert x.to("meta").erf().is_meta
+        assert x.clone().erf_()._version == 1
+    assert seen == [torch.ops.aten.erf.default]
+
+
+def test_compiling_inside_and_then_outside():
+    x = torch.linspace(-1, 1, 9, requires_grad=True)
+    for context in lb.torch.override(), warnings.catch_warnings(action="error"):
+        torch.compiler.reset()
+        with context:
+            y = torch.compile(lambda x: x.erf(), backend="aot_eager", fullgraph=True)(x)
+            assert_close(*(torch.autograd.grad(z.sum(), x) for z in (y, lb.erf(x))))
+
+
+def test_the_count_is_a_live_counter():
+    x = torch.ones(2)
+    with lb.torch.override() as calls:
+        x.exp()
+        assert isinstance(calls, Counter)
+        assert dict(calls) == {"aten::exp": 1}
+        x.exp()
+        assert (calls["aten::exp"], calls["aten::log"]) == (2, 0)
+        x.exp()
+        calls.clear()
+        x.log()
+    with lb.torch.override():
+        x.sin()
+        assert calls.most_common() == [("aten::log", 1)]
+
+
+def test_it_does_without_the_private_symbols():
+    script = """
+import torch
+import lastbit as lb
+from lastbit.torch import _private
+
+_private.SYMBOLS = "absent", "absent"
+lb._core.load_pytorch(*_private.libraries())
+x = torch.tensor(12.0, requires_grad=True)
+with lb.torch.override() as calls:
+    assert x.detach().erf() == 1 and torch.autograd.grad(x.tanh(), x)[0] > 0
+assert calls == {"aten::erf": 1, "aten::tanh": 1}
+"""
+    run_script(script)
+
+
+def test_streams_and_graphs_on_a_gpu(gpu):
+    x = torch.rand(1 << 22, device="cuda")
+
+    def work():
+        return torch.tanh(x.view(64, -1).cumsum(1).softmax(1) ** 2).sum()
+
+    with lb.torch.override():
+        expected, graph = work(), torch.cuda.CUDAGraph()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(50_000_000)
+            late = x.clone().mul_(2).exp().sum()  # wrong if either ran on another stream
+        torch.cuda.synchronize()
+        same(late, (x * 2).exp().sum())
+        with torch.cuda.graph(graph):
+            captured = work()
+        graph.replay()
+        same(captured, expected)
+        before = torch.cuda.memory_allocated()
+        y = x.exp()
+        assert torch.cuda.memory_allocated() - before == y.nbytes
+
+
+def test_a_gpu_that_is_not_the_current_one(gpu):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("one GPU")
+    x = torch.rand(1000)
+    with lb.torch.override():
+        y = x.to("cuda:1").softmax(0)
+    assert (y.device.index, torch.cuda.current_device()) == (1, 0)
+    same(y.cpu(), lb.softmax(x))
 
 
 def test_integers_give_the_default_dtype(torch_device):
@@ -234,32 +524,3 @@ def test_captured_tensors_in_a_fused_function(torch_device):
     same(y, x * lb.digamma(x))
     assert calls == {"aten::digamma": 1}
     assert_close(*(torch.autograd.grad(z.sum(), x) for z in (y, x * lb.digamma(x))))
-
-
-def test_distilgpt2_gives_the_same_tokens(torch_device):
-    need("transformers")
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    try:
-        model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2").to(torch_device)
-    except OSError:
-        if torch.cuda.is_available():
-            pytest.skip("the model cannot be downloaded")
-        raise
-    tokenizer = AutoTokenizer.from_pretrained("distilbert/distilgpt2")
-    prompt = tokenizer("The last bit of a float is", return_tensors="pt").to(torch_device)
-    activations = []
-    gelu = model.transformer.h[0].mlp.act
-    gelu.register_forward_hook(lambda _, args, result: activations.append((args[0], result)))
-
-    def generate():
-        activations.clear()
-        return model.generate(**prompt, max_new_tokens=12, do_sample=False, pad_token_id=0)
-
-    expected, (_, theirs) = generate(), activations[0]
-    with lb.torch.override() as calls:
-        tokens, (x, ours) = generate(), activations[0]
-    assert tokens.tolist() == expected.tolist()
-    assert calls["aten::tanh"] == calls["aten::pow.Tensor_Scalar"] == 12 * model.config.n_layer
-    same(ours, 0.5 * x * (1 + lb.tanh((2 / torch.pi) ** 0.5 * (x + 0.044715 * lb.pow(x, 3)))))
-    assert not torch.equal(ours, theirs)

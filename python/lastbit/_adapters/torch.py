@@ -1,75 +1,62 @@
 """PyTorch, with its own allocator and current stream."""
 
-import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NoReturn
 
 import torch
 from torch.autograd import forward_ad
-from torch.utils import _python_dispatch
 
 from lastbit import _adapters, _core, _functions
 from lastbit._adapters._base import DTYPES, Adapter, Dependence, Task, named, targets
-from lastbit.torch import _autograd, _operator, _seeds, _subclasses, _tasks, _writes
+from lastbit.torch import _autograd, _operator, _private, _seeds, _subclasses, _tasks, _writes
 from lastbit.torch._steps import Recorded, Single
 
 _DTYPES = {name: getattr(torch, name) for name in DTYPES}
 
 
-def _c_function(name: str) -> int | None:
-    """The address of a function of PyTorch's stable C interface."""
-    return ctypes.cast(ctypes.CDLL(torch._C.__file__)[name], ctypes.c_void_p).value
-
-
 class _Native:
-    """What python/native/pytorch.cc calls. Without CUDA, `current_gpu` is None."""
+    """What python/native/pytorch.cc calls."""
 
     Tensor = torch.Tensor
     forward_ad = vars(forward_ad)
     has_tangent = _autograd.has_tangent
     is_grad_enabled = torch.is_grad_enabled
-    count_modes = torch._C._len_torch_dispatch_stack
-    has_function_mode = torch._C._is_torch_function_mode_enabled
-    python_dispatch = vars(_python_dispatch)
-    is_tracing = torch._C._is_tracing
+    count_modes = _private.count_modes
+    has_function_mode = _private.has_function_mode
+    python_dispatch = _private.python_dispatch
+    level_name, in_mode_name = _private.FORWARD_LEVEL, _private.IS_IN_MODE
+    address_of = _private.address_of
+    is_tracing = _private.is_tracing
     is_traced = _operator.is_traced
     default_dtype = torch.get_default_dtype
-    storage_size = _c_function("aoti_torch_get_storage_size")
-    storage_offset = _c_function("aoti_torch_get_storage_offset")
     is_transformed = _autograd.is_transformed
     # In 2.11, `Function.apply` has a part in Python, which only serves torch.func.
     apply = super(torch.autograd.Function, _autograd.TrackedCall).apply
     Recorded = Recorded
     singles: ClassVar = {getattr(_functions, name): Single(name) for name in _functions.__all__}
-    # The allocators without the dispatcher, as compiled code calls them. torch.empty alone takes
-    # as long as a whole small operator.
-    empty_on_cpu = vars(torch._C._dynamo.guards)["_empty_strided_cpu"]
-    empty_on_gpu = vars(torch._C._dynamo.guards)["_empty_strided_cuda"]
-    data_address = vars(torch._C._dynamo.guards)["_torchinductor_pyobject_tensor_data_ptr"]
-    current_gpu = vars(torch._C).get("_cuda_getDevice")
 
     @staticmethod
     def new_word() -> Any:
         with torch.inference_mode(False):
-            return _Native.empty_on_cpu((), (), torch.int64)
+            return torch.empty((), dtype=torch.int64, device="cpu")
 
 
 class Tensors(Adapter):
     library = "PyTorch"
     strong_scalars = False
-    stream = vars(torch._C).get("_cuda_getCurrentRawStream")  # type: ignore[assignment]
+    stream = staticmethod(_private.current_stream)
 
     def __init__(self, direct: bool) -> None:
         self.direct = direct
         self.priority += not direct
         self.is_tracking = torch.is_grad_enabled
-        self.version = lambda x: None if x.is_inference() else x._version
+        self.version = lambda x: None if x.is_inference() else _private.version_of(x)
         self.writes_by_copy = _tasks.is_for_pytorch
         self.gradient_of = lambda x: x.grad if x.is_leaf else None
         if direct:
             self.exchange = torch.Tensor.__dlpack_c_exchange_api__
             self.pytorch = _Native
-            self.written = torch._C._increment_version
+            self.written = _private.increment_version
 
     @property
     def promotion(self) -> _core.Promotion:  # type: ignore[override]
@@ -79,7 +66,8 @@ class Tensors(Adapter):
         return _DTYPES[name]
 
     def empty(self, dtype: str, shape: Sequence[int], strides: Sequence[int], gpu: int) -> Any:
-        return torch.empty_strided(shape, strides, dtype=_DTYPES[dtype], device=gpu)
+        device = "cpu" if gpu < 0 else gpu
+        return torch.empty_strided(shape, strides, dtype=_DTYPES[dtype], device=device)
 
     def takes_stand_in(self, array: Any) -> bool:
         return array.layout == torch.strided and not array.is_nested
@@ -158,7 +146,7 @@ def _check_memory(task: Task, inputs: list[Any], outs: list[Any]) -> None:
     for name, x in named(task, inputs, outs):
         if not isinstance(x, torch.Tensor) or x.numel() == 0:
             continue
-        if x._is_zerotensor():
+        if _private.is_zero_tensor(x):
             if id(x) in written:
                 raise ValueError(f"{task.name}: {name} is a zero tensor, which is immutable")
         elif (size := x.untyped_storage().nbytes()) < _writes.end_of(x):
@@ -166,14 +154,14 @@ def _check_memory(task: Task, inputs: list[Any], outs: list[Any]) -> None:
                 f"{task.name}: {name} reaches past its storage, which has been freed or resized to "
                 f"{size} bytes"
             )
-        elif id(x) in written and x.is_neg() and torch._debug_has_internal_overlap(x) == 1:
+        elif id(x) in written and x.is_neg() and _private.internal_overlap(x) == 1:
             raise ValueError(f"{task.name}: out overlaps itself")
 
 
 def _unwrap(x: Any) -> Any:
     if not isinstance(x, torch.Tensor):
         return x
-    if x._is_zerotensor():
+    if _private.is_zero_tensor(x):
         return torch.zeros(x.shape, dtype=x.dtype, device=x.device)
     return x.resolve_neg() if x.is_neg() else x
 

@@ -11,38 +11,30 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C._functorch import (
-    TransformType,
-    is_functorch_wrapped_tensor,
-    peek_interpreter_stack,
-    unwrap_if_dead,
-)
-from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
-from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from torch.autograd import forward_ad
 
 from lastbit import _core
 from lastbit._adapters._base import Dependence
 from lastbit._adapters._derived import unread_value
-from lastbit.torch import _batches, _operator
+from lastbit.torch import _batches, _operator, _private
 from lastbit.torch._steps import Jvp, Steps, Vjp
 
-is_transformed = torch._C._are_functorch_transforms_active
+is_transformed = _private.is_transformed
 _PLAIN_INPUTS = frozenset([Tensor, torch.nn.Parameter, float, int, bool, type(None), tuple])
 
 
 def is_tracked(x: Tensor) -> bool:
     return (x.requires_grad and torch.is_grad_enabled()) or (
-        forward_ad._current_level >= 0 and has_tangent(x)
+        _private.is_in_forward_mode() and has_tangent(x)
     )
 
 
 def has_tangent(x: Tensor) -> bool:
     """A wrapper of torch.func's may have one."""
-    if torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.AutogradFunctionality):
+    if _private.is_key_excluded(_private.DispatchKey.AutogradFunctionality):
         return False
-    if _batches.is_old_batch(x) or is_functorch_wrapped_tensor(x):
-        return torch._C._is_fwd_grad_enabled()
+    if _private.is_old_batch(x) or _private.is_wrapped(x):
+        return bool(_private.is_forward_mode_enabled())
     return forward_ad.unpack_dual(x).tangent is not None
 
 
@@ -53,7 +45,7 @@ def is_sharded(x: Any) -> bool:
 
 def apply(steps: Steps, inputs: Sequence[Any]) -> Sequence[Tensor]:
     if is_transformed():
-        if peek_interpreter_stack().key() == TransformType.Functionalize:
+        if _private.innermost_transform().key() == _private.TransformType.Functionalize:
             return _functionalise(steps, inputs)
         return tuple(Transformed.apply(steps, *inputs))
     tracked, unusual = [], _operator.is_traced()
@@ -63,14 +55,14 @@ def apply(steps: Steps, inputs: Sequence[Any]) -> Sequence[Tensor]:
                 from lastbit.torch import _shards
 
                 return _shards.run(apply, steps, inputs)
-            if _batches.is_old_batch(x):
+            if _private.is_old_batch(x):
                 return _batches.run_old(apply, steps, inputs)
             if is_tracked(x):
                 tracked.append(k)
             unusual = unusual or _operator.has_no_data(x)
-    if not tracked or torch._C._is_tracing():  # which would hold a node's results as constants
+    if not tracked or _private.is_tracing():  # which would hold a node's results as constants
         return _operator.call(steps, inputs) if unusual else steps.run(inputs)
-    with torch._C._AutoDispatchBelowAutograd():
+    with _private.below_autograd():
         results = _operator.call(steps, inputs) if unusual else _run_untracked(steps, inputs)
     for group in _dependencies(steps, inputs, tracked):
         for k, result in zip(group[0], attach(steps, inputs, group, results), strict=True):
@@ -89,8 +81,7 @@ def attach(steps: Steps, inputs: Sequence[Any], group: Dependence, results: Any)
 
 def _functionalise(steps: Steps, inputs: Sequence[Any]) -> list[Tensor]:
     """torch.func.functionalize has no rule for an autograd.Function. These steps are functional."""
-    interpreter: Any = retrieve_current_functorch_interpreter()
-    level: Any = FunctorchFunctionalizeAPI(interpreter)
+    level = _private.Functionalization(_private.current_interpreter())
     unwrapped = level.unwrap_tensors(tuple(inputs))
     with level.redispatch_to_next():
         results = apply(steps, unwrapped)
@@ -124,7 +115,7 @@ def _save(
     ctx.call = steps, others, places
     ctx.save_for_backward(*saved)
     ctx.set_materialize_grads(False)
-    if forward_ad._current_level >= 0:
+    if _private.is_in_forward_mode():
         ctx.save_for_forward(*saved)
 
 
@@ -147,14 +138,16 @@ def _saved_for(ctx: Any, given: list[int], count: int) -> Any:
 
 
 def _versions(saved: Sequence[Tensor | None]) -> list[int]:
-    return [x._version for x in saved if x is not None]
+    return [_private.version_of(x) for x in saved if x is not None]
 
 
 def _derive(
     steps: Vjp | Jvp, saved: Sequence[Tensor | None], others: Sequence[Any], factors: list[Tensor]
 ) -> Sequence[Tensor]:
     pairs = zip(saved, others, strict=True)
-    inputs = [x if tensor is None else unwrap_if_dead(tensor) for tensor, x in pairs] + factors
+    inputs = [
+        x if tensor is None else _private.unwrap_if_dead(tensor) for tensor, x in pairs
+    ] + factors
     # Whatever else there is to plain tensors, the adapter finds when the steps run.
     if _PLAIN_INPUTS.issuperset(map(type, inputs)) and not is_transformed():
         return steps.run(inputs)
@@ -233,7 +226,7 @@ class Transformed(torch.autograd.Function):
         tracked = [
             k
             for k, x in enumerate(arguments)
-            if isinstance(x, Tensor) and (x.requires_grad or forward_ad._current_level >= 0)
+            if isinstance(x, Tensor) and (x.requires_grad or _private.is_in_forward_mode())
         ]
         groups = _dependencies(steps, arguments, tracked)
         ctx.sources = {place: sources for places, sources, _ in groups for place in places}
@@ -259,7 +252,7 @@ def _differentiate(text: str, tensors: list[Tensor], numbers: list[Tensor]) -> A
     """For the operator in an exported or traced graph."""
     if any(map(is_tracked, tensors)):
         return list(apply(*_operator.unpack(text, tensors, numbers)))
-    with torch._C._AutoDispatchBelowAutograd():
+    with _private.below_autograd():
         return _operator.RUN(text, tensors, numbers)
 
 

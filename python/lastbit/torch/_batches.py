@@ -6,10 +6,10 @@ from typing import Any
 import torch
 
 from lastbit import _adapters
+from lastbit.torch import _private
 from lastbit.torch._steps import Recorded, Steps
 
 Apply = Callable[[Steps, Sequence[Any]], Sequence[torch.Tensor]]
-is_old_batch = torch._C._functorch.is_legacy_batchedtensor
 
 
 def run(
@@ -37,12 +37,14 @@ def run(
 
 def run_old(apply: Apply, steps: Steps, inputs: Sequence[Any]) -> list[torch.Tensor]:
     """The vmap inside autograd.grad(is_grads_batched=True) and vectorised Jacobians."""
-    axes = [0 if isinstance(x, torch.Tensor) and is_old_batch(x) else None for x in inputs]
+    axes = [0 if isinstance(x, torch.Tensor) and _private.is_old_batch(x) else None for x in inputs]
     plain = [
-        x if axis is None else torch._remove_batch_dim(x, 1, 1, 0)
+        x if axis is None else _private.remove_batch_dim(x, 1, 1, 0)
         for x, axis in zip(inputs, axes, strict=True)
     ]
     batches = [x for x, axis in zip(plain, axes, strict=True) if axis is not None]
-    if any(map(is_old_batch, batches)):
+    if any(map(_private.is_old_batch, batches)):
         raise TypeError(f"{steps.name}: batched gradients do not nest; use torch.func.vmap")
-    return [torch._add_batch_dim(y, 0, 1) for y in run(apply, steps, plain, axes, len(batches[0]))]
+    return [
+        _private.add_batch_dim(y, 0, 1) for y in run(apply, steps, plain, axes, len(batches[0]))
+    ]

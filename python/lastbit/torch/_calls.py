@@ -10,7 +10,7 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 from lastbit import _adapters, _spellings
-from lastbit.torch import _nodes, _operator, _tape
+from lastbit.torch import _nodes, _operator, _private, _tape
 from lastbit.torch._writes import memory_of
 
 _MIRRORED = {"lt": "gt", "le": "ge", "eq": "eq", "ne": "ne", "gt": "lt", "ge": "le"}
@@ -28,7 +28,8 @@ class Call:
 
 
 def example(node: Node) -> Any:
-    return node.meta.get("example_value")
+    """Dynamo's value for it, or AOTAutograd's."""
+    return node.meta.get("example_value", node.meta.get("val"))
 
 
 def is_tensor(x: Any) -> bool:
@@ -40,7 +41,7 @@ def is_number(node: Node) -> bool:
 
 
 def tensors_in(node: Node) -> list[Tensor]:
-    return [x for x in torch.utils._pytree.tree_leaves(example(node)) if isinstance(x, Tensor)]
+    return [x for x in _private.tree_leaves(example(node)) if isinstance(x, Tensor)]
 
 
 def asks_for_size(node: Node) -> bool:
@@ -57,7 +58,7 @@ def is_numpys(node: Node) -> bool:
     """Dynamo runs NumPy's calls on tensors, through wrappers with such names."""
     home = getattr(node.target, "__module__", "")
     name = getattr(node.target, "__qualname__", type(node.target).__name__)
-    return home == "torch._dynamo.utils" and "numpy" in name
+    return "numpy" in name and home == _private.numpy_wrappers
 
 
 def read(node: Node) -> Call | None:
@@ -66,7 +67,7 @@ def read(node: Node) -> Call | None:
         name, args, _ = node.args
         return Call(_nodes.entry("core", name, args, {}))  # type: ignore[arg-type]
     tensors = [x for x in node.all_input_nodes if is_tensor(x)]
-    if not _can_join([example(x) for x in tensors]) or not all(
+    if not can_join([example(x) for x in tensors]) or not all(
         is_tensor(x) or is_number(x) for x in node.all_input_nodes
     ):
         return None
@@ -90,7 +91,7 @@ def read(node: Node) -> Call | None:
     return Call(entry, is_view=_is_view(node, tensors))
 
 
-def _can_join(tensors: list[Tensor]) -> bool:
+def can_join(tensors: list[Tensor]) -> bool:
     devices = {x.device for x in tensors}
     is_dense = all(x.layout == torch.strided and not x.is_nested for x in tensors)
     return is_dense and len(devices) == 1 and devices.pop().type in ("cpu", "cuda", "meta")

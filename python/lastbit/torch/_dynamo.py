@@ -11,15 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch._C._dynamo.eval_frame import set_eval_frame
-from torch._dynamo import graph_break
-from torch._dynamo.comptime import ComptimeContext, comptime
-from torch._dynamo.exc import Unsupported
-from torch._guards import detect_fake_mode
-from torch._higher_order_ops.utils import _maybe_compile_and_run_fn
 
 from lastbit import _adapters, _core, _functions, _random
-from lastbit.torch import _fusion, _nodes, _subclasses
+from lastbit.torch import _fusion, _nodes, _private, _subclasses
+from lastbit.torch._private import comptime, graph_break, set_eval_frame
 
 Function = Callable[..., Any]
 
@@ -107,11 +102,11 @@ def _call_fused(
     return returned
 
 
-def _fuse_later(context: ComptimeContext) -> None:
+def _fuse_later(context: Any) -> None:
     """When the graph is complete, it is known which values are used after the call."""
     if (objection := _fusion.objection(context.graph())) is not None:
         context.graph_break(objection)
-    output = context._i_will_not_complain_if_bc_breaks_InstructionTranslator().output
+    output = _private.translator_of(context).output
     if _fusion.fuse not in output.register_finalizer_fns:
         output.add_graph_finalizer(_fusion.fuse)
 
@@ -161,13 +156,13 @@ def _record_draw(
 def _call_eagerly(*call: Any) -> Any:
     """Non-strict export runs it so. A Recording would fix the sizes, so there Dynamo traces it."""
     if torch.compiler.is_exporting() and not _core.is_recording() and _has_variable_sizes():
-        with contextlib.suppress(Unsupported):
-            return _maybe_compile_and_run_fn(_call_fused, *call)  # as torch.cond does
+        with contextlib.suppress(_private.Unsupported):
+            return _private.compile_and_run(_call_fused, *call)  # as torch.cond does
     return _NATIVE_CALL(*call)
 
 
 def _has_variable_sizes() -> bool:
-    mode = detect_fake_mode()
+    mode = _private.detect_fake_mode()
     return mode is not None and mode.shape_env is not None and bool(mode.shape_env.var_to_range)
 
 

@@ -5,12 +5,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._subclasses.fake_tensor import is_fake
 from torch.fx import Node
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from lastbit import _adapters, _spelled_reductions
-from lastbit.torch import _operator, _seeds, _tape, _writes
+from lastbit.torch import _operator, _private, _seeds, _tape, _writes
 
 # Their integers decide the result's shape.
 _SHAPING_STEPS = {"reduce", "getitem", *_spelled_reductions.TAKE_AXES}
@@ -43,8 +42,8 @@ def gradient(name: str, args: Sequence[Any], likes: Sequence[Tensor]) -> tuple[T
 
     So this only shows Dynamo the types of its results, and must be fused before the graph runs.
     """
-    tensors = [x for x in torch.utils._pytree.tree_leaves(args) if isinstance(x, Tensor)]
-    if get_proxy_mode() is not None or not all(map(is_fake, tensors)):
+    tensors = [x for x in _private.tree_leaves(args) if isinstance(x, Tensor)]
+    if get_proxy_mode() is not None or not all(map(_private.is_fake, tensors)):
         raise RuntimeError(f"{name}: this use of torch.compile does not let lastbit fuse its steps")
     link = sum(x.sum() for x in tensors if x.requires_grad)
     return tuple(
@@ -73,7 +72,7 @@ def run(
     if len(entries) > 1:
         _writes.refuse_aliases(name, inputs, written)
     values = _writes.apply(tape, inputs, written)
-    return tuple(values if orders is None else map(_in_order, values, orders))
+    return tuple(values if orders is None else map(in_order, values, orders))
 
 
 def order_of(x: Tensor) -> list[int]:
@@ -82,7 +81,7 @@ def order_of(x: Tensor) -> list[int]:
     return sorted(long, key=lambda k: -_operator.example(x.stride(k)))
 
 
-def _in_order(x: Tensor, order: Sequence[int]) -> Tensor:
+def in_order(x: Tensor, order: Sequence[int]) -> Tensor:
     own = order_of(x)
     if own == list(order) or sorted(own) != sorted(order):  # a later unsqueeze_ changed the example
         return x
@@ -123,7 +122,7 @@ def close(name: str, entries: Any, results: Any) -> tuple[_tape.Tape, list[Any]]
             return bool(x)
         if isinstance(x, torch.SymInt) and shapes_result:
             return int(x)
-        if not isinstance(x, Tensor | torch.SymInt | torch.SymFloat):
+        if not isinstance(x, Node | Tensor | torch.SymInt | torch.SymFloat):
             return x
         if places.setdefault(id(x), len(inputs)) == len(inputs):
             inputs.append(x)

@@ -9,12 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.overrides import _get_current_function_mode_stack
-from torch.utils._device import DeviceContext
-from torch.utils._python_dispatch import _disable_current_modes
 
 from lastbit import _adapters, _core
-from lastbit.torch import _steps, _stored
+from lastbit.torch import _private, _steps, _stored
 from lastbit.torch._steps import Steps
 
 LIBRARY = torch.library.Library("lastbit", "DEF")
@@ -30,12 +27,12 @@ _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
 def is_traced() -> bool:
     """Whether a mode or a tracer must see this thread's calls. A default device need not."""
     return bool(
-        torch._C._len_torch_dispatch_stack()
-        or torch._C._is_tracing()
-        or torch._C._dispatch_tls_is_dispatch_key_included(torch._C.DispatchKey.PreDispatch)
+        _private.count_modes()
+        or _private.is_tracing()
+        or _private.is_key_included(_private.DispatchKey.PreDispatch)
         or (
-            torch._C._is_torch_function_mode_enabled()
-            and any(type(mode) is not DeviceContext for mode in _get_current_function_mode_stack())
+            _private.has_function_mode()
+            and any(type(mode) is not _private.DeviceContext for mode in _private.function_modes())
         )
     )
 
@@ -44,7 +41,7 @@ def has_no_data(x: torch.Tensor) -> bool:
     return (
         x.is_meta
         or type(x).__torch_dispatch__ is not _PLAIN_DISPATCH
-        or torch._is_functional_tensor(x)
+        or _private.is_functional_tensor(x)
     )
 
 
@@ -184,7 +181,7 @@ def _run(text: str, tensors: list[torch.Tensor], numbers: list[torch.Tensor]) ->
     if not is_traced():
         return _compute(text, tensors, numbers)
     # A mode has called through without stepping aside.
-    with _disable_current_modes(), torch._C.DisableTorchFunction():
+    with _private.without_modes(), _private.without_torch_function():
         return _compute(text, tensors, numbers)
 
 

@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-import torch._functorch.config
 from torch import Tensor
 from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode
 from torch.utils.checkpoint import CheckpointPolicy
 
-from lastbit.torch import _autograd, _operator
+from lastbit.torch import _autograd, _operator, _private
 
 _operator.LIBRARY.define(
     "seed(Tensor like) -> Tensor",
@@ -30,10 +29,15 @@ def must_be_tensor(tensors: Sequence[Tensor]) -> bool:
     return is_unusual or _operator.is_traced() or _autograd.is_transformed()
 
 
+def on_device(device: torch.device) -> Tensor:
+    # Each has an argument of its own, so that no compiler takes two seeds for one.
+    seed: Tensor = SEED(torch.empty((), device=device))
+    return seed
+
+
 def tensor(tensors: Sequence[Tensor]) -> Tensor:
     """A fresh seed for a draw among these tensors."""
-    # Each has an argument of its own, so that no compiler takes two seeds for one.
-    seed: Tensor = SEED(torch.empty((), device=tensors[0].device))
+    seed = on_device(tensors[0].device)
     if sharded := [x for x in tensors if _autograd.is_sharded(x)]:
         from lastbit.torch import _shards
 
@@ -66,7 +70,7 @@ def _draw(like: Tensor) -> Tensor:
 def _under_vmap(like: Tensor) -> Any:
     """One of PyTorch's own draws is batched, or refused, as vmap's `randomness` says."""
     like = torch.randint(1, like.shape, device=like.device)
-    with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_VMAP_MODE)):
+    with _private.excluding_keys(_private.DispatchKeySet(_VMAP_MODE)):
         return SEED(like)
 
 
@@ -76,14 +80,14 @@ def _trace(mode: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
     So the seed is saved. With no budget nothing is, and PyTorch must restore the generator.
     """
     seed = mode.__torch_dispatch__(function, types, args, kwargs)
-    can_save = torch._functorch.config.activation_memory_budget > 0
+    can_save = _private.aot_config.activation_memory_budget > 0
     policy = CheckpointPolicy.MUST_SAVE if can_save else CheckpointPolicy.MUST_RECOMPUTE
     for node in mode.tracer.graph.find_nodes(op="call_function", target=SEED)[-1:]:
         node.meta["recompute"] = policy
     return seed
 
 
-_VMAP_MODE = torch._C.DispatchKey.FuncTorchVmapMode
+_VMAP_MODE = _private.DispatchKey.FuncTorchVmapMode
 _operator.LIBRARY.impl("seed", _draw, "CPU")
 _operator.LIBRARY.impl("seed", _draw, "CUDA")
 _operator.LIBRARY.impl("seed", _under_vmap, _VMAP_MODE.name)

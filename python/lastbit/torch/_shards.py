@@ -41,7 +41,7 @@ def run(apply: Apply, steps: Steps, inputs: Sequence[Any]) -> list[torch.Tensor]
             mesh,
             _placements(own, split, Replicate()),
             shape=torch.Size(shape),
-            stride=torch._prims_common.make_contiguous_strides_for(torch.Size(shape)),
+            stride=torch.empty(shape, device="meta").stride(),
         )
         for y, shape, own in zip(results, shapes, splits.results, strict=True)
     ]

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from lastbit._adapters import Call, Task
+from lastbit.torch import _private
 
 PLAIN = (Tensor, torch.nn.Parameter)
 _DEFAULT_HOOK = vars(Tensor)["__torch_function__"].__func__
@@ -23,10 +24,10 @@ def unwrap(x: Any) -> Any:
 
 def _hook(x: Any) -> Any:
     """The `__torch_function__` that PyTorch's own functions would now call, if any."""
-    if not isinstance(x, Tensor) or type(x) is Tensor or not torch._C._is_torch_function_enabled():
+    if not isinstance(x, Tensor) or type(x) is Tensor or not _private.is_torch_function_enabled():
         return None
     hook = type(x).__torch_function__
-    is_disabled = hook is torch._C._disabled_torch_function_impl
+    is_disabled = hook is _private.disabled_torch_function
     return None if is_disabled else getattr(hook, "__func__", hook)
 
 

@@ -4,19 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
-from torch._C._functorch import is_functorch_wrapped_tensor, unwrap_if_dead
 
 from lastbit._adapters import Call, Task
 from lastbit._adapters._base import targets
-from lastbit.torch import _autograd, _batches, _operator, _writes
+from lastbit.torch import _autograd, _operator, _private, _writes
 from lastbit.torch._steps import Into, Recorded, Single, Steps
 
 
 def is_for_pytorch(arguments: Sequence[Any]) -> bool:
     """Whether there is more to the call than the tensors' memory."""
     return _operator.is_traced() or any(
-        is_functorch_wrapped_tensor(x)
-        or _batches.is_old_batch(x)
+        _private.is_wrapped(x)
+        or _private.is_old_batch(x)
         or _operator.has_no_data(x)
         or _autograd.is_tracked(x)
         for x in arguments
@@ -36,6 +35,6 @@ def run(task: Task, inputs: list[Any], outs: list[Any]) -> list[Any]:
         steps = Recorded(task.name, task)
         if given:
             steps = Into(steps, [k for k, out in enumerate(outs) if out is not None])
-    arguments = [unwrap_if_dead(x) if isinstance(x, Tensor) else x for x in inputs + given]
+    arguments = [_private.unwrap_if_dead(x) if isinstance(x, Tensor) else x for x in inputs + given]
     results = iter(_writes.apply(steps, arguments, targets(task, inputs, outs)))
     return [next(results, inputs[0]) if out is None else out for out in outs]

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch._C._functorch import get_unwrapped, is_functorch_wrapped_tensor
-from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
-from lastbit.torch import _autograd
+from lastbit.torch import _autograd, _private
 from lastbit.torch._steps import Pure, Steps
 
 _SOME_ADDRESS = 4096  # NumPy takes 0 for no memory at all
@@ -57,17 +55,20 @@ def _placed_like(target: Any, values: Any) -> Any:
 
 
 def _root(x: Tensor) -> Tensor:
-    return x if x._base is None else x._base
+    base: Tensor | None = _private.base_of(x)
+    return x if base is None else base
 
 
 def memory_of(x: Any) -> int:
     """The same for tensors that share a storage."""
-    if is_functorch_wrapped_tensor(x):
-        return memory_of(get_unwrapped(x))
-    if is_traceable_wrapper_subclass(x):
+    if _private.is_wrapped(x):
+        return memory_of(_private.unwrap(x))
+    if _private.is_wrapper_subclass(x):
         inner = (getattr(x, name) for name in x.__tensor_flatten__()[0])
         return memory_of(next(part for part in inner if isinstance(part, Tensor)))
-    return int(x.untyped_storage()._cdata) if x.layout == torch.strided else id(x)
+    return (
+        int(_private.storage_address(x.untyped_storage())) if x.layout == torch.strided else id(x)
+    )
 
 
 def end_of(x: Tensor) -> Any:
