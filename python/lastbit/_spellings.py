@@ -337,6 +337,8 @@ def _softplus(x: Any, beta: float = 1, threshold: float | None = None) -> Any:
 
 @_own("logit")
 def _logit(x: Any, eps: float | None = None) -> Any:
+    if eps is not None and eps > 0.5:
+        _refuse("logit with an eps over 0.5, whose bounds cross")
     return _operation("logit")(x if eps is None or eps < 0 else lb.clamp(x, eps, 1 - eps))
 
 

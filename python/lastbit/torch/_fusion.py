@@ -133,9 +133,7 @@ class Run:
             with graph.inserting_before(after):
                 terms = [self.terms[node] for node in results]
                 orders = [_nodes.order_of(example(node)) for node in results]
-                fused = graph.call_function(
-                    _nodes.run, (self.name, self._seeded(seeds), terms, orders)
-                )
+                fused = self.call(graph, self._seeded(seeds), terms, orders)
                 fused.meta = last.meta | {"example_value": tuple(map(example, results))}
                 for k, node in enumerate(results):
                     item = graph.call_function(operator.getitem, (fused, k))
@@ -146,6 +144,10 @@ class Run:
         for node in reversed(self.calls):
             if node in removed:
                 graph.erase_node(node)
+
+    def call(self, graph: Graph, entries: list[Any], terms: list[Any], orders: list[Any]) -> Node:
+        """Adds the node that gives the values of those terms, each with its dimensions in order."""
+        return graph.call_function(_nodes.run, (self.name, entries, terms, orders))
 
     def _size(self, size: Any, before: Node) -> Any:
         if isinstance(size, torch.SymInt):

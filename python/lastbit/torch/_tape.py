@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from lastbit import _core, _functions, _random, _spellings
-from lastbit.torch import _retired
+from lastbit.torch import _aten, _retired
 from lastbit.torch._steps import Steps
 
 CORE_STEPS = ("reduce", "sum", "stop_gradient", "assign", "watch", "vjp", "jvp", "derivative")
@@ -69,6 +69,8 @@ def _call(home: str, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
             return _retired.sum_step(*args)
         case "core" if name in CORE_STEPS:
             return getattr(_core, name)(*args)
+        case "aten":
+            return _aten.record(name, args, kwargs)
         case "retired":
             return _retired.CALLS[name](*args, **kwargs)
         case "random":

@@ -1,0 +1,140 @@
+"""ATen's operators on stand-ins, as they appear in AOTAutograd's graphs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lastbit import _core, _random, _spellings
+from lastbit import _functions as lb
+from lastbit._adapters import _derived
+from lastbit._spelled_shapes import TORCH as _SHAPES
+from lastbit.torch import _private
+from lastbit.torch._routes import routes
+
+Function = Callable[..., Any]
+aten = torch.ops.aten
+
+# Besides the pointwise operators, these mean what PyTorch's functions of their names do.
+_SPELLED = "sum mean amax amin max min any all argmax argmin count_nonzero var_mean std_mean"
+_SPELLED += " rsub floor_divide leaky_relu isfinite"
+
+# PyTorch has formulas for these in operators that lastbit has.
+_DECOMPOSED = """tanh_backward sigmoid_backward logit_backward threshold threshold_backward
+    leaky_relu_backward hardtanh hardtanh_backward hardsigmoid hardsigmoid_backward hardswish
+    hardswish_backward hardshrink softshrink mish mish_backward celu glu log_sigmoid_forward
+    log_sigmoid_backward masked_fill heaviside isposinf isneginf deg2rad rad2deg logaddexp2
+    mse_loss mse_loss_backward smooth_l1_loss smooth_l1_loss_backward huber_loss huber_loss_backward
+    soft_margin_loss binary_cross_entropy_with_logits nll_loss_forward native_dropout_backward
+    _safe_softmax linalg_vector_norm _fused_rms_norm _fused_rms_norm_backward native_group_norm
+    native_group_norm_backward native_batch_norm_backward _native_batch_norm_legit_functional
+    _native_batch_norm_legit_no_training"""
+
+
+def _sign(x: Any) -> Any:
+    """PyTorch's is +0 at NaN and at −0."""
+    return lb.where((x > 0) | (x < 0), lb.sign(x), False)
+
+
+def _dropout(x: Any, p: float, train: bool | None, *, seed: Any) -> tuple[Any, Any]:
+    if train is False or not 0 < p < 1:
+        raise ValueError("dropout: there is nothing to draw")
+    mask = _random.bernoulli_like(x, 1 - p, seed=seed, dtype="bool")
+    return x * mask * (1 / (1 - p)), mask
+
+
+def _slice(x: Any, axis: int = 0, start: Any = None, end: Any = None, step: int = 1) -> Any:
+    return x[(slice(None),) * (axis % len(x.shape)) + (slice(start, end, step),)]
+
+
+def _spread(gradient: Any, shape: Sequence[int], pick: Function, *args: Any) -> Any:
+    """The gradient of an array of that shape, from that of pick(array, *args)."""
+    whole = _derived.unread(0, gradient.dtype, shape)
+    return _derived.pull_back("compile", lambda x: [pick(*x, *args)], [whole, gradient], [0], [0])[
+        0
+    ]
+
+
+def _embedding_backward(
+    gradient: Any, indices: Any, count: int, padding: int, is_scaled: bool
+) -> Any:
+    if is_scaled:
+        raise ValueError("embedding: lastbit does not scale by frequency")
+    if padding >= 0:
+        gradient = lb.where((indices == padding)[..., None], 0, gradient)
+    return _spread(gradient, (count, gradient.shape[-1]), _core.take, indices, 0, False, False)
+
+
+VIEWS: dict[Any, Function] = {
+    aten.alias.default: lambda x: x,
+    aten.detach.default: lambda x: x,
+    aten.slice.Tensor: _slice,
+    aten.view.default: _SHAPES["reshape"],
+    aten._unsafe_view.default: _SHAPES["reshape"],
+    aten.expand.default: _SHAPES["expand"],
+    aten.unsqueeze.default: _SHAPES["unsqueeze"],
+    aten.squeeze.dim: _SHAPES["squeeze"],
+    aten.squeeze.dims: _SHAPES["squeeze"],
+    aten.permute.default: _SHAPES["permute"],
+    aten.transpose.int: _SHAPES["transpose"],
+    aten.t.default: _SHAPES["t"],
+    aten.select.int: _SHAPES["select"],
+}
+_OWN: dict[Any, Function] = VIEWS | {
+    aten._to_copy.default: lambda x, dtype=None: lb.astype(x, dtype or x.dtype),
+    torch.ops.prims.convert_element_type.default: lb.astype,
+    aten.cat.default: _SHAPES["cat"],
+    aten.slice_backward.default: lambda g, shape, *args: _spread(g, shape, _slice, *args),
+    aten.select_backward.default: lambda g, shape, *args: _spread(
+        g, shape, _SHAPES["select"], *args
+    ),
+    aten.embedding_dense_backward.default: _embedding_backward,
+    aten.sign.default: _sign,
+    aten.sgn.default: _sign,
+    aten.native_dropout.default: _dropout,
+}
+
+
+def record(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """By a name such as aten.add.Tensor. A TypeError or ValueError if lastbit has no steps."""
+    space, operator, form = name.split(".")
+    overload = getattr(getattr(getattr(torch.ops, space), operator), form)
+    on_gpu = kwargs.pop("on_gpu")
+    if overload in _OWN:
+        return _OWN[overload](*args, **kwargs)
+    if (route := routes().get(overload)) and (operator != "logit" or len(args) == 1):
+        results = route.native.record(route.bind(args, kwargs), on_gpu)
+        return results[0] if len(results) == 1 else tuple(results)
+    if space != "aten" or not (
+        torch.Tag.pointwise in overload.tags or operator in _SPELLED.split()
+    ):
+        raise TypeError(f"lastbit has no operation {name}")
+    return _spellings._call(operator, args, kwargs)
+
+
+def _nll_loss_backward(
+    gradient: Tensor,
+    x: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    reduction: int,
+    ignored: int,
+    total: Tensor,
+) -> Tensor:
+    """A selection, which joins the pass of log_softmax's gradient. PyTorch's formula scatters."""
+    is_mean = reduction == 1
+    factor = -(gradient / total if is_mean else gradient)
+    if weight is not None:
+        factor = factor * weight[torch.where(target == ignored, 0, target)]
+    factor = torch.where(target == ignored, 0, factor)
+    classes = torch.arange(x.shape[-1], device=x.device)
+    return torch.where(classes == target.unsqueeze(-1), factor.unsqueeze(-1), 0).view(x.shape)
+
+
+def decompositions() -> dict[Any, Function]:
+    known = [getattr(aten, name) for name in _DECOMPOSED.split() if hasattr(aten, name)]
+    return {
+        **_private.get_decompositions(known),
+        aten.nll_loss_backward.default: _nll_loss_backward,
+    }
