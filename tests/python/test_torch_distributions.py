@@ -58,7 +58,7 @@ def test_beyond_the_support():
             assert law.cdf(x).tolist() == [0, 1]
         assert d.Poisson(one, **unchecked).cdf(one * 1.5) == d.Poisson(one).cdf(one)
         with pytest.raises(ValueError, match="support"):
-            d.Beta(one, one).cdf(x)
+            d.Beta(one, one, validate_args=True).cdf(x)
 
 
 def test_leaving_restores_everything():
