@@ -121,11 +121,12 @@ bench: develop
 	python -m lastbit bench all --json $(RESULTS)/suites.json
 	python -m lastbit bench --draw 500 --seed 2 --json $(RESULTS)/draw.json
 	python bench/workloads.py --json $(RESULTS)/workloads.json
+	python bench/chains.py --json $(RESULTS)/chains.json
 	python bench/reductions.py --json $(RESULTS)/reductions.json
 	$(BUILD)/bench/cpp/lastbit_bench > $(RESULTS)/cpp.md
 	$(BUILD)/bench/cpp/lastbit_bench --draw 100 1 >> $(RESULTS)/cpp.md
 	python bench/page.py $(RESULTS)/suites.json --draw $(RESULTS)/draw.json --cpp $(RESULTS)/cpp.md \
-	  --reductions $(RESULTS)/reductions.json \
+	  --chains $(RESULTS)/chains.json --reductions $(RESULTS)/reductions.json \
 	  --workloads $(RESULTS)/workloads.json $(wildcard docs/performance-gpu.json)
 
 # Every function, or those in FUNCTIONS, on each CPU target and the GPU. All of it takes hours.

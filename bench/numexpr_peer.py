@@ -26,7 +26,14 @@ def _term(form: str | Function) -> Function:
     return lambda *operands, **kw: _Term(partial(form, **kw) if callable(form) else form, operands)
 
 
-for _name, _sign in {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "gt": ">"}.items():
+for _name, _sign in {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "truediv": "/",
+    "gt": ">",
+    "pow": "**",
+}.items():
     setattr(_Term, f"__{_name}__", _term(f"({{0}} {_sign} {{1}})"))
     setattr(_Term, f"__r{_name}__", _term(f"({{1}} {_sign} {{0}})"))
     setattr(_Term, f"__i{_name}__", lambda x, y, s=_sign: _Term(f"({{}} {s} {{}})", (x, y), x))
@@ -51,6 +58,8 @@ def numexpr_compile(f: Function, dtype: Any) -> Function:
     kept: list[Any] = []  # so that no id is used twice
 
     def text(x: Any) -> str:
+        if type(x) is int:  # which keeps the dtype, and lets numexpr multiply out a power
+            return f"({x})"
         if isinstance(x, _Term) and isinstance(x.form, str) and id(x) not in names and not x.target:
             return x.form.format(*map(text, x.operands))
         return store(x)

@@ -68,16 +68,14 @@ def _sections(options: argparse.Namespace, chart: Path) -> Iterator[str]:
         on_cpu = FUSED.name in run.results[0].rows
         yield _heading("Workloads" if on_cpu else "Workloads on a GPU, in copy times", run)
         yield tables.workloads(run.results)
-    if options.reductions:
-        run = Run.load(options.reductions)
-        yield _heading("Reductions and scans", run)
-        yield tables.summary(run.results)
-        yield _losses(run.results)
-    if options.draw:
-        run = Run.load(options.draw)
-        yield _heading("Cases drawn at random", run)
-        yield tables.summary(run.results)
-        yield _losses(run.results)
+    for title, file in (
+        ("Fused formulas", options.chains),
+        ("Reductions and scans", options.reductions),
+        ("Cases drawn at random", options.draw),
+    ):
+        if file:
+            run = Run.load(file)
+            yield from (_heading(title, run), tables.summary(run.results), _losses(run.results))
     if options.cpp:
         yield "## C++, beside SLEEF and libmvec"
         yield f"`lastbit_bench`, built with `-DLASTBIT_BENCH=ON`. {options.cpp.read_text().strip()}"
@@ -89,6 +87,7 @@ def main() -> None:
     add = parser.add_argument
     add("suites", type=Path, help="from `python -m lastbit bench all --json`")
     add("--workloads", type=Path, nargs="+", default=[], help="from bench/workloads.py, per device")
+    add("--chains", type=Path, help="from bench/chains.py")
     add("--reductions", type=Path, help="from bench/reductions.py")
     add("--draw", type=Path, help="from `python -m lastbit bench --draw`")
     add("--cpp", type=Path, help="what lastbit_bench printed")

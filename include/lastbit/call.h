@@ -33,6 +33,11 @@ struct Operand {
 // With numbers alone the result is a 0-d float64 or bool array on the CPU.
 void call(Op op, std::span<const Operand> arguments, const View* out, Library& library);
 
+// The same for one float or double, in a fraction of the time. The operation has one argument, and
+// a result of the same dtype.
+template <class T>
+T call_on_scalar(Op op, T x);
+
 // out = x, broadcast and cast. `function` is the name to use in errors: copy, fill_ or zero_.
 void copy(std::string_view function, const Operand& x, const View& out, Library& library);
 

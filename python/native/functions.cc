@@ -34,7 +34,8 @@ struct Function {
   nb::handle object;
   Form form = Form::operation;
   Op op{};
-  bool in_place = false;  // the first argument is the output
+  bool in_place = false;      // the first argument is the output
+  bool maps_a_float = false;  // to a float of the same dtype
   int required = 0;
   int arity = 0;  // `out`, if it is a parameter, comes after these
   int count = 0;
@@ -227,6 +228,9 @@ Function*& function_of(PyObject* module) {
 PyObject* enter(PyObject* module, PyObject* const* values, Py_ssize_t count, PyObject* keywords) {
   return guarded([&] {
     const Function& function = *function_of(module);
+    if (function.maps_a_float && count == 1 && keywords == nullptr) {
+      if (PyObject* const result = call_on_float(function.op, values[0])) return nb::steal(result);
+    }
     const Arguments arguments = parse(function, {values, static_cast<size_t>(count)}, keywords);
     const Request request = interpret(function, arguments);
     Trace* trace = Trace::current();
@@ -249,6 +253,9 @@ void define_operation(Function& function, std::string_view name) {
   const auto row = std::ranges::find(rows, name, &Operation::name);
   if (row == rows.end()) throw ValueError("there is no operation " + std::string(name));
   function.op = row->op;
+  function.maps_a_float =
+      row->arity == 1 && !function.in_place &&
+      (row->rule == Rule::real || row->rule == Rule::arithmetic || row->rule == Rule::order);
   for (int k = 0; k < row->arity; ++k) function.add_parameter(row->arguments[k]);
 }
 

@@ -1,6 +1,7 @@
 #include "ndarray.h"
 
 #include <numpy/arrayobject.h>
+#include <numpy/arrayscalars.h>
 
 #include <optional>
 
@@ -22,6 +23,14 @@ PyArrayObject* as_ndarray(nb::handle array) {
   }
   if (std::string_view(type->typeobj->tp_name).ends_with("bfloat16")) return DType::bfloat16;
   return {};
+}
+
+template <class Scalar>
+PyObject* call_on_numpy_float(Op op, PyObject* x) {
+  const auto value = call_on_scalar(op, reinterpret_cast<Scalar*>(x)->obval);
+  PyObject* const result = checked(Py_TYPE(x)->tp_alloc(Py_TYPE(x), 0)).release().ptr();
+  reinterpret_cast<Scalar*>(result)->obval = value;
+  return result;
 }
 
 }  // namespace
@@ -81,6 +90,14 @@ nb::object new_ndarray(const View& layout, nb::handle dtype, void*& data) {
       nullptr, 0, nullptr));
   data = PyArray_DATA(as_ndarray(array));
   return array;
+}
+
+PyObject* call_on_float(Op op, PyObject* x) {
+  if (PyFloat_CheckExact(x))
+    return checked(PyFloat_FromDouble(call_on_scalar(op, PyFloat_AS_DOUBLE(x)))).release().ptr();
+  if (Py_IS_TYPE(x, &PyDoubleArrType_Type)) return call_on_numpy_float<PyDoubleScalarObject>(op, x);
+  if (Py_IS_TYPE(x, &PyFloatArrType_Type)) return call_on_numpy_float<PyFloatScalarObject>(op, x);
+  return nullptr;
 }
 
 nb::object to_ndarray(nb::handle scalar) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "interpreter.h"
-#include "lastbit/view.h"
+#include "lastbit/call.h"
 
 namespace lastbit::python {
 
@@ -28,6 +28,9 @@ nb::handle owner_of(nb::handle array);
 nb::object copy_of_ndarray(nb::handle array);
 // `dtype` is NumPy's object for the layout's. Sets `data`.
 nb::object new_ndarray(const View& layout, nb::handle dtype, void*& data);
+
+// `call_on_scalar`, with a result of x's type. Null unless that is float, np.float32 or np.float64.
+PyObject* call_on_float(Op op, PyObject* x);
 
 // A NumPy scalar as a 0-d array, and back.
 nb::object to_ndarray(nb::handle scalar);

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "api/single.h"
+#include "backends/cpu/one_group.h"
 #include "ir/builder.h"
 #include "layout/overlap.h"
 #include "layout/plan.h"
@@ -178,6 +179,15 @@ void call(Op op, std::span<const Operand> arguments, const View* out, Library& l
   });
   operands.run(*single.compiled, dtype, Order::same, library);
 }
+
+template <class T>
+T call_on_scalar(Op op, T x) {
+  const DefaultFloatMode mode;
+  cpu::run_on_one(op, dtype_of<T>(), &x);
+  return x;
+}
+template float call_on_scalar(Op, float);
+template double call_on_scalar(Op, double);
 
 void copy(std::string_view function, const Operand& x, const View& out, Library& library) {
   convert(function, x, &out, out.dtype, Order::same, library);

@@ -26,6 +26,7 @@ class Key {
   enum class Family : u8 { operation = 1, conversion, draw };
 
   explicit Key(Family family) : bits_(static_cast<u64>(family)) {}
+  static_assert(kDTypeCount <= 16 && sizeof(Op) == 1, "callers give them 4 and 8 bits");
   void add(auto field, int bits) {
     bits_ |= static_cast<u64>(field) << std::exchange(used_, used_ + bits);
   }

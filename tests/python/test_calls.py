@@ -9,7 +9,7 @@ import threading
 import lastbit as lb
 import numpy as np
 import pytest
-from support import assert_same
+from support import assert_same, special_values
 
 MEMORY = {"copy", "astype", "clone", "contiguous", "fill_", "zero_"}
 FUNCTIONS = {f.__name__: f for f in (getattr(lb, name) for name in lb._functions.__all__)}
@@ -147,3 +147,13 @@ def test_calls_keep_no_references():
         lb.add(x, [1], out=out)
         fused(x, out=(out, None))
     assert (sys.getrefcount(x), sys.getrefcount(out), sys.getrefcount(x.dtype)) == before
+
+
+@pytest.mark.parametrize("kind", [float, np.float32, np.float64])
+def test_a_scalar_gives_the_bits_of_an_array(kind):
+    values = np.append(special_values(kind), np.array([0.3, -2.5, 7, 40], kind))
+    for name, (family, _) in lb._functions.OPERATIONS.items():
+        if len(inspect.signature(getattr(lb, name)).parameters) == 2 and family != "bitwise":
+            found = [getattr(lb, name)(kind(x)) for x in values]
+            assert {type(y) for y in found} in ({kind}, {bool}, {np.bool}), name
+            assert_same(np.array(found), getattr(lb, name)(values), name)

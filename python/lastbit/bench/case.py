@@ -72,6 +72,8 @@ PAST_CACHE = Row("Past the cache", 0.95)
 EIGHT = Row("Up to 8 elements, beside the caller's library", 1)
 SHORT = Row(f"Under {SMALL:,} elements, beside the caller's library", 1)
 FUSED = Row("Fused workloads", 1, 2)
+ARITHMETIC = Row("Chains of arithmetic and small powers", 0.95, 1.5)
+CHAINS = Row("Chains with a transcendental function", 1, 4)
 REDUCTIONS = Row("Reductions and scans", 0.95, 2)
 OVERRIDE = Row("Under the override, beside plain PyTorch", 0.9, 1.2)
 SCALING = Row("Two threads beside one, compute-bound", 1.8)
@@ -79,7 +81,8 @@ THREADS = Row("Two threads beside one, otherwise", 1)
 GPU = Row("On a GPU, beside the caller's library", 0.95)
 
 ROWS = [SPECIAL, DISTRIBUTION, UNARY, HALVES, AVX2, NEXTAFTER, FOURFOLD, OTHER, LAYOUT, EXACT]
-ROWS += [PAST_CACHE, EIGHT, SHORT, FUSED, REDUCTIONS, OVERRIDE, SCALING, THREADS, GPU, MAGNITUDE]
+ROWS += [PAST_CACHE, EIGHT, SHORT, FUSED, ARITHMETIC, CHAINS, REDUCTIONS, OVERRIDE]
+ROWS += [SCALING, THREADS, GPU, MAGNITUDE]
 
 
 def rows_of(case: Case) -> list[Row]:

@@ -52,4 +52,14 @@ void run_one_group(const Schedule& schedule, std::span<const Grid> operands, i64
   }
 }
 
+void run_on_one(Op op, DType dtype, void* value) {
+  std::array<Group, 2> groups;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  const int size = size_of(dtype);
+  fill_group(groups[0].bytes, value, size);
+  const Stream in{groups[0].bytes, size};
+  active_target().ops[static_cast<int>(op)]->by_dtype[static_cast<int>(dtype)](groups[1].bytes, &in,
+                                                                               1);
+  size == 8 ? std::memcpy(value, groups[1].bytes, 8) : std::memcpy(value, groups[1].bytes, 4);
+}
+
 }  // namespace lastbit::cpu

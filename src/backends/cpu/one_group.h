@@ -13,4 +13,7 @@ namespace lastbit::cpu {
 void run_one_group(const Schedule& schedule, std::span<const Grid> operands, i64 count,
                    std::span<const u64> numbers);
 
+// An operation of one argument on one value, in place.
+void run_on_one(Op op, DType dtype, void* value);
+
 }  // namespace lastbit::cpu
