@@ -14,12 +14,14 @@ function(lastbit_headers name header version_pattern conda_package archive sha25
   set(prefix ${PROJECT_BINARY_DIR}/${name})
   find_path(${name}_INCLUDE_DIR ${header} HINTS ${prefix}/include VALIDATOR is_new_enough)
   if(NOT ${name}_INCLUDE_DIR AND LASTBIT_CONDA)
+    message(NOTICE "Downloading the headers of ${conda_package} from conda-forge")
     execute_process(COMMAND ${LASTBIT_CONDA} create --yes --quiet --no-deps --prefix ${prefix}
                             --override-channels --channel conda-forge ${conda_package})
     find_path(${name}_INCLUDE_DIR ${header} HINTS ${prefix}/include VALIDATOR is_new_enough)
   endif()
   set(directory ${${name}_INCLUDE_DIR})
   if(NOT directory)
+    message(NOTICE "Downloading ${archive}")
     FetchContent_Declare(${name} URL ${archive} URL_HASH SHA256=${sha256} SOURCE_SUBDIR none
                          DOWNLOAD_EXTRACT_TIMESTAMP OFF)
     FetchContent_MakeAvailable(${name})

@@ -12,10 +12,10 @@ from support import FLOATS, assert_same, random_values, special_values
 
 WIDE = ["float32", "float64"]
 ON_FLOATS = {
-    1: "abs ceil floor round trunc sqrt neg sign frac reciprocal square relu"
+    1: "abs ceil floor round trunc sqrt neg sign frac reciprocal square relu positive nan_to_num"
     " isnan isinf isfinite signbit logical_not",
     2: "copysign add sub mul div minimum maximum fmin fmax clamp_min clamp_max equal not_equal"
-    " less less_equal greater greater_equal logical_and logical_or logical_xor",
+    " leaky_relu isclose less less_equal greater greater_equal logical_and logical_or logical_xor",
     3: "fma clamp where",
 }
 OPERATIONS = [(name, arity) for arity, names in ON_FLOATS.items() for name in names.split()]
