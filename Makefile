@@ -9,7 +9,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 debian = dpkg -s $(1) >/dev/null 2>&1 || { $(AS_ROOT) apt-get update -qq && $(AS_ROOT) apt-get install -qq -y $(1); }
 
-.PHONY: demo test install lint format test-cpp test-python test-fuzz test-packages bench sweep clean
+.PHONY: demo test install lint format test-cpp test-python test-fuzz wheel test-packages bench sweep clean
 .NOTPARALLEL:
 
 demo: .venv/demo.done install
@@ -109,25 +109,29 @@ check-targets: develop
 	qemu-x86_64 -cpu Haswell,check=off $(BUILD)/$(CHECKSUMS) avx2 | diff build/checksums.txt -
 	qemu-aarch64 -cpu cortex-a53 -L /usr/aarch64-linux-gnu build/arm/$(CHECKSUMS) neon | diff build/checksums.txt -
 
-# The sdist, a wheel built from it, and a git URL, each used away from this checkout.
-test-packages: .venv/dev.done
+# A manylinux wheel for PYTHON and the sdist, in dist. It needs micromamba, for an older glibc.
+wheel:
+	$(PYTHON) -m venv --clear build/wheel
+	build/wheel/bin/pip install --quiet 'pip>=25.1'
+	build/wheel/bin/pip install --quiet --group wheel
+	PATH=$(CURDIR)/build/wheel/bin:$$PATH python -m tools.wheel
+
+# That wheel, the sdist and a git URL, each used away from this checkout.
+test-packages: wheel
 	tests/package/install.sh
 
-# Run it on an idle machine. docs/performance-gpu.json, from bench/workloads.py, joins the page.
+# Run it on an idle machine. The page takes the GPU's figures from bench/results.
 RESULTS := build/bench
+SCRIPTS := workloads chains reductions override
 bench: develop
 	cmake --build $(BUILD) --target lastbit_bench
 	mkdir -p $(RESULTS)
 	python -m lastbit bench all --json $(RESULTS)/suites.json
 	python -m lastbit bench --draw 500 --seed 2 --json $(RESULTS)/draw.json
-	python bench/workloads.py --json $(RESULTS)/workloads.json
-	python bench/chains.py --json $(RESULTS)/chains.json
-	python bench/reductions.py --json $(RESULTS)/reductions.json
-	$(BUILD)/bench/cpp/lastbit_bench > $(RESULTS)/cpp.md
-	$(BUILD)/bench/cpp/lastbit_bench --draw 100 1 >> $(RESULTS)/cpp.md
-	python bench/page.py $(RESULTS)/suites.json --draw $(RESULTS)/draw.json --cpp $(RESULTS)/cpp.md \
-	  --chains $(RESULTS)/chains.json --reductions $(RESULTS)/reductions.json \
-	  --workloads $(RESULTS)/workloads.json $(wildcard docs/performance-gpu.json)
+	$(foreach name,$(SCRIPTS),python bench/$(name).py --json $(RESULTS)/$(name).json &&) true
+	python bench/page.py $(patsubst %,$(RESULTS)/%.json,suites draw $(SCRIPTS))
+	$(BUILD)/bench/cpp/lastbit_bench
+	$(BUILD)/bench/cpp/lastbit_bench --draw 100 1
 
 # Every function, or those in FUNCTIONS, on each CPU target and the GPU. All of it takes hours.
 SWEPT := docs/accuracy.jsonl

@@ -1,4 +1,8 @@
-"""Ten million Sobol points become normal samples: √2 · erfinv(2u − 1), or ndtri(u)."""
+"""Fit a gamma distribution to a million lifetimes, of which some are censored.
+
+The likelihood has a distribution function, a branch and a mean, and the fit needs its gradient by
+the shape. SciPy can only take differences for that, and PyTorch's gammaincc has no such derivative.
+"""
 
 import timeit
 from collections.abc import Callable
@@ -6,74 +10,112 @@ from functools import partial
 from typing import Any
 
 import lastbit as lb
+import mpmath
 import numpy as np
+import scipy.optimize
 import scipy.special
 import torch
-from lastbit.accuracy.measure import Reference
-from lastbit.accuracy.spec import all_specs
-from scipy.stats import qmc
 
-COUNT = 10_000_000
-CHECKED = 20_000  # against MPFR: both tails, and the rest at random
+COUNT = 1_000_000
+CHECKED = 400  # subjects, against mpmath
+TRUE_SHAPE, TRUE_RATE = 2.5, 0.8
+STEP = 6e-6  # of a central difference: the cube root of float64's precision
 
-
-def sobol_points() -> np.ndarray:
-    points = qmc.Sobol(1, bits=53, seed=0).random_base2(24)[:COUNT, 0]
-    return np.asarray(points).clip(2.0**-24, 1 - 2.0**-24)  # inside (0, 1) in float32 too
+Fit = Callable[[Any, Any, float, float], tuple[Any, Any, Any]]
 
 
-def milliseconds(call: Callable[[], object]) -> float:
-    return 1e3 * min(timeit.repeat(call, number=1, repeat=5))
+def loss(time: Any, is_censored: Any, shape: Any, rate: Any) -> Any:
+    """The mean negative log-likelihood. Of a censored subject, only survival to `time` is known."""
+    x = rate * time
+    density = (shape - 1) * lb.log(x) - x + lb.log(rate) - lb.lgamma(shape)
+    return -lb.mean(lb.where(is_censored, lb.log_gammaincc(shape, x), density))
 
 
-def on_gpu(function: Callable[..., Any], x: torch.Tensor, out: torch.Tensor) -> None:
-    function(x, out=out)
-    torch.cuda.synchronize()
+def with_lastbit(time: Any, is_censored: Any, shape: float, rate: float) -> tuple[Any, Any, Any]:
+    value, gradient = lb.value_and_grad(loss, (2, 3))(time, is_censored, shape, rate)
+    return value, *gradient
 
 
-def compare(name: str, x: np.ndarray) -> np.ndarray:
-    """Prints a row per library, and returns lastbit's result."""
-    order = np.argsort(x)
-    tail = CHECKED // 4
-    checked = np.r_[order[:tail], order[-tail:], np.random.default_rng(0).choice(COUNT, 2 * tail)]
-    reference = Reference(all_specs()[name], [x[checked]])
-    ours, theirs = getattr(lb, name), getattr(torch.special, name)
-    result, out = ours(x), np.empty_like(x)
-    tensor, out_tensor = torch.from_numpy(x), torch.from_numpy(out)
+def with_scipy(time: Any, is_censored: Any, shape: float, rate: float) -> tuple[Any, Any, Any]:
+    ended, censored = time[~is_censored], time[is_censored]
+    logs, total = np.log(ended).sum(), ended.sum()
 
-    def report(library: str, time: float, y: np.ndarray) -> None:
-        same = y.tobytes() == result.tobytes()
-        note = (
-            ""
-            if library != "lastbit, GPU"
-            else f"{'the same' if same else 'OTHER'} bits as the CPU"
+    def f(a: float, b: float) -> Any:
+        density = (
+            (a - 1) * logs - b * total + ended.size * (a * np.log(b) - scipy.special.gammaln(a))
         )
-        error = reference.worst(y[checked]).error
-        print(f"{name:7}{x.dtype.name:9}{library:14}{time:9.2f}{error:11.2f}   {note}")
+        return -(density + np.log(scipy.special.gammaincc(a, b * censored)).sum()) / time.size
 
-    report("lastbit", milliseconds(partial(ours, x, out=out)), out)
-    report("SciPy", milliseconds(partial(getattr(scipy.special, name), x, out=out)), out)
-    report("PyTorch", milliseconds(partial(theirs, tensor, out=out_tensor)), out)
-    if torch.cuda.is_available():
-        tensor, out_tensor = tensor.cuda(), out_tensor.cuda()
-        for library, function in ("lastbit, GPU", ours), ("PyTorch, GPU", theirs):
-            time = milliseconds(partial(on_gpu, function, tensor, out_tensor))
-            report(library, time, out_tensor.cpu().numpy())
-    print()
-    return np.asarray(result)
+    by_shape = (f(shape + STEP, rate) - f(shape - STEP, rate)) / (2 * STEP)
+    return f(shape, rate), by_shape, (f(shape, rate + STEP) - f(shape, rate - STEP)) / (2 * STEP)
+
+
+def with_pytorch(time: Any, is_censored: Any, shape: float, rate: float) -> tuple[Any, Any, Any]:
+    time, is_censored = torch.as_tensor(time), torch.as_tensor(is_censored)
+    ended, censored = time[~is_censored], time[is_censored]
+    logs, total = ended.log().sum(), ended.sum()
+
+    def f(a: Any, b: Any) -> Any:
+        density = (a - 1) * logs - b * total + len(ended) * (a * b.log() - a.lgamma())
+        return -(density + torch.special.gammaincc(a, b * censored).log().sum()) / len(time)
+
+    a, b = time.new_tensor(shape), time.new_tensor(rate, requires_grad=True)
+    value = f(a, b)
+    with torch.no_grad():
+        by_shape = (f(a + STEP, b) - f(a - STEP, b)) / (2 * STEP)
+    return value.detach(), by_shape, torch.autograd.grad(value, b)[0]
+
+
+def with_mpmath(time: Any, is_censored: Any, shape: float, rate: float) -> tuple[Any, Any, Any]:
+    def term(t: float, only_survived: bool, a: Any, b: Any) -> Any:
+        if only_survived:
+            return mpmath.log(mpmath.gammainc(a, b * t, regularized=True))
+        return (a - 1) * mpmath.log(b * t) - b * t + mpmath.log(b) - mpmath.loggamma(a)
+
+    def f(a: Any, b: Any) -> Any:
+        subjects = zip(time.tolist(), is_censored, strict=True)
+        return -mpmath.fsum(term(*subject, a, b) for subject in subjects) / time.size
+
+    with mpmath.workdps(30):
+        return tuple(mpmath.diff(f, (shape, rate), order) for order in [(0, 0), (1, 0), (0, 1)])
+
+
+def numbers(fit: Fit, time: Any, is_censored: Any, at: Any) -> np.ndarray:
+    return np.array([float(x) for x in fit(time, is_censored, *map(float, at))])
 
 
 def main() -> None:
     lb.set_num_threads(1)
     torch.set_num_threads(1)
-    print(lb.info(), f"\n\n{COUNT:,} Sobol points, one thread; errors at {CHECKED:,} of them\n")
-    print(f"{'':30}{'ms':>9}{'worst ULP':>11}")
-    points = sobol_points()
-    for dtype in np.float32, np.float64:
-        u = points.astype(dtype)
-        samples = np.sqrt(2) * compare("erfinv", 2 * u - 1)
-        compare("ndtri", u)
-    print(f"The samples have mean {samples.mean():+.6f} and variance {samples.var():.6f}.")
+    rng = np.random.default_rng(0)
+    lifetime, followed = rng.gamma(TRUE_SHAPE, 1 / TRUE_RATE, COUNT), rng.uniform(0.1, 8, COUNT)
+    data = np.minimum(lifetime, followed), lifetime > followed
+    few, start = [x[:CHECKED] for x in data], (1.7, 1.2)
+    exact = numbers(with_mpmath, few[0], few[1], start)
+
+    print(f"{lb.info()}\n\n{COUNT:,} lifetimes, {data[1].mean():.0%} censored; float64, one thread")
+    print(f"The loss and its gradient, with relative errors on the first {CHECKED}:\n")
+    print(f"{'':14}{'ms':>8}{'loss':>11}{'by shape':>11}{'by rate':>11}")
+    rows: list[tuple[str, Fit, Callable[[Any], Any]]] = [
+        ("lastbit", with_lastbit, np.asarray),
+        ("SciPy", with_scipy, np.asarray),
+        ("PyTorch", with_pytorch, np.asarray),
+    ]
+    if torch.cuda.is_available():
+        on_gpu = partial(torch.tensor, device="cuda")
+        rows += [("lastbit, GPU", with_lastbit, on_gpu), ("PyTorch, GPU", with_pytorch, on_gpu)]
+    for name, fit, place in rows:
+        errors = abs(numbers(fit, place(few[0]), place(few[1]), start) / exact - 1)
+        call = partial(numbers, fit, place(data[0]), place(data[1]), start)
+        seconds = min(timeit.repeat(call, number=1, repeat=3))
+        print(f"{name:14}{1e3 * seconds:8.1f}", *(f"{error:10.0e}" for error in errors))
+
+    def objective(at: Any) -> tuple[float, np.ndarray]:
+        found = numbers(with_lastbit, *data, at)
+        return found[0], found[1:]
+
+    shape, rate = scipy.optimize.minimize(objective, start, jac=True, bounds=[(0.01, 100)] * 2).x
+    print(f"\nFitted shape {shape:.3f} and rate {rate:.3f}, for {TRUE_SHAPE} and {TRUE_RATE}.")
 
 
 if __name__ == "__main__":

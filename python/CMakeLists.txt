@@ -9,3 +9,9 @@ target_link_libraries(_core PRIVATE lastbit lastbit_dlpack Python::NumPy)
 
 install(TARGETS _core LIBRARY DESTINATION lastbit COMPONENT python)
 install(DIRECTORY ${generated}/python/ DESTINATION lastbit COMPONENT python)
+
+# For a portable wheel: libraries and their notices, to lie beside the module.
+if(LASTBIT_BUNDLED)
+  set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(DIRECTORY ${LASTBIT_BUNDLED}/ DESTINATION lastbit COMPONENT python)
+endif()
