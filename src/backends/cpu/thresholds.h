@@ -18,7 +18,7 @@ struct Thresholds {
   i64 streamed_bytes = 16 << 20;
 
   // With rows: what the steps take at once, and a block, per buffer.
-  i64 line_bytes = 8192;
+  i64 line_bytes = 16384;
   i64 tile_bytes = 32768;
   i64 long_line = 128;  // elements, from which the steps run line by line
 
