@@ -12,7 +12,7 @@ import lastbit as lb
 import torch
 from lastbit.bench import tables
 from lastbit.bench.case import OVERRIDE
-from lastbit.bench.command import positive
+from lastbit.bench.command import new_file, positive
 from lastbit.bench.results import OURS, Result, Run
 from lastbit.bench.timing import Candidate, race
 from torch import Tensor, special
@@ -81,6 +81,7 @@ def main() -> None:
     add("--dtype", nargs="+", choices=["float32", "float64", "bfloat16"], default=["float32"])
     add("--size", nargs="+", type=positive, default=[8, 1000, 16_000, 1_000_000], help="elements")
     add("--backward", action="store_true", help="time each call with its gradient")
+    add("--json", type=new_file, metavar="FILE", help="save the results")
     options = parser.parse_args()
     if unknown := set(options.names) - set(CALLS):
         parser.error(f"{min(unknown)} is none of {', '.join(CALLS)}")
@@ -89,6 +90,8 @@ def main() -> None:
     choices = list(itertools.product(options.names or CALLS, options.dtype, options.size))
     for name, dtype, size in tqdm(choices, leave=False, disable=None):
         run.results.append(measure(name, dtype, size, options.backward))
+    if options.json:
+        run.save(options.json)
     print(run.machine, tables.cases(run.results), tables.summary(run.results), sep="\n\n")
 
 

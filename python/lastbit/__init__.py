@@ -6,6 +6,7 @@ from types import ModuleType as _ModuleType
 from lastbit import _functions, _reductions, _shapes, _thread_limits  # noqa: F401
 from lastbit import special as special
 from lastbit._after_import import import_after as _import_after
+from lastbit._core import __version__ as __version__
 from lastbit._core import get_num_threads, info, set_num_threads, target, targets
 from lastbit._functions import *  # noqa: F403
 from lastbit._fuse import Fused, fuse, stop_gradient

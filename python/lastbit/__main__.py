@@ -17,7 +17,7 @@ def main() -> int:
         "python -m lastbit", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("command", choices=["info", "bench", "accuracy", "sweep"], help=COMMANDS)
-    command = parser.parse_args(sys.argv[1:2]).command
+    command = parser.parse_args(sys.argv[1:2] or ["--help"]).command
     if command == "info":
         print(lastbit.info())
         return 0

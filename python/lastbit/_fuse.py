@@ -4,22 +4,30 @@ import functools
 import pkgutil
 import types
 from collections.abc import Callable
-from typing import Any, Self, overload
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from lastbit import _adapters, _core, _stand_in
 from lastbit._reductions import sum as sum  # where pickles look for it
 
 _core.set_stand_in_type(_stand_in.StandIn)
 
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R", covariant=True)
 
-class Fused:
+
+class Fused(Generic[P, R]):
     """A function that runs in one pass over memory: see `fuse`."""
 
-    def __init__(self, function: Callable[..., Any], name: str, strict: bool = False) -> None:
-        self.__wrapped__ = function
+    def __init__(self, function: Callable[P, R], name: str, strict: bool = False) -> None:
+        self.__wrapped__: Callable[..., Any] = function
         self.__name__ = name
         self.strict = strict
 
+    @overload
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    @overload
+    def __call__(self, /, *args: Any, out: Any, **kwargs: Any) -> R: ...
     def __call__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         return _core.call_fused(self.__wrapped__, self.__name__, args, kwargs, out, self.strict)
 
@@ -33,11 +41,17 @@ class Fused:
         recording, inputs = _core.record(self.__wrapped__, self.__name__, args, kwargs)
         return recording.cuda_source(inputs)
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Self:
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: "Fused[Concatenate[Any, Q], R]", instance: object, owner: type | None = None
+    ) -> "Fused[Q, R]": ...
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None or not isinstance(self.__wrapped__, types.FunctionType):
             return self
         # torch.compile cannot trace the making of a bound method.
-        bound = type(self)(
+        bound: Fused[..., Any] = type(self)(
             functools.partial(_as_method, self, instance), self.__name__, self.strict
         )
         bound.__doc__ = self.__doc__
@@ -72,14 +86,14 @@ class Fused:
         return f"<fused function {self.__name__}>"
 
 
-def _as_method(fused: Fused, instance: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _as_method(fused: Fused[..., Any], instance: Any, /, *args: Any, **kwargs: Any) -> Any:
     return fused.__wrapped__(instance, *args, **kwargs)
 
 
 @overload
-def fuse(function: Callable[..., Any], *, strict: bool = False) -> Fused: ...
+def fuse(function: Callable[P, R], *, strict: bool = False) -> Fused[P, R]: ...
 @overload
-def fuse(*, strict: bool = False) -> Callable[[Callable[..., Any]], Fused]: ...
+def fuse(*, strict: bool = False) -> Callable[[Callable[P, R]], Fused[P, R]]: ...
 def fuse(function: Any = ..., *, strict: bool = False) -> Any:
     """Makes `function` run in one pass over memory, with no temporaries.
 

@@ -17,17 +17,17 @@ Function = Callable[..., Any]
 Argnums = int | Sequence[int]
 
 
-def derivative(f: Function, argnums: Argnums = 0) -> Fused:
+def derivative(f: Function, argnums: Argnums = 0) -> Fused[..., Any]:
     """The derivative of f at each element, in the output's shape. f has no `sum`."""
     return _transform("derivative", f, argnums)
 
 
-def grad(f: Function, argnums: Argnums = 0) -> Fused:
+def grad(f: Function, argnums: Argnums = 0) -> Fused[..., Any]:
     """The gradient of the sum of f's output, in the argument's shape and dtype."""
     return _transform("grad", f, argnums)
 
 
-def value_and_grad(f: Function, argnums: Argnums = 0) -> Fused:
+def value_and_grad(f: Function, argnums: Argnums = 0) -> Fused[..., Any]:
     """f's own output, and the gradient of its sum."""
     return _transform("value_and_grad", f, argnums)
 
@@ -46,7 +46,7 @@ def jvp(f: Function, args: Sequence[Any], tangents: Any) -> tuple[Any, Any]:
     return outputs, output_tangents
 
 
-def _transform(name: str, f: Function, argnums: Argnums) -> Fused:
+def _transform(name: str, f: Function, argnums: Argnums) -> Fused[..., Any]:
     if not callable(f):
         raise TypeError(f"{name}: f must be callable, not {type(f).__name__}")
     several = isinstance(argnums, (tuple, list))

@@ -61,6 +61,7 @@ void bind_runtime(nb::module_& module) {
   module.def("get_process_thread_limit", detail::get_process_thread_limit);
   module.def("set_process_thread_limit", detail::set_process_thread_limit);
   module.def("follow_thread_limit", detail::follow_thread_limit);
+  module.attr("__version__") = LASTBIT_VERSION;
   module.def("info", info,
              "The version, the CPU target and threads, and the GPUs or why there are none.");
 }

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -51,3 +52,9 @@ def test_cpp_programs_build_and_succeed(source, tmp_path):
     link = ["-xnone", library, "-ldl", "-o", program]
     subprocess.run([*command, *link], input=source, text=True, check=True)
     subprocess.run([program], check=True)
+
+
+def test_the_reference_is_current():
+    made = [sys.executable, "-c", "from tools import reference; print(reference.page(), end='')"]
+    page = subprocess.run(made, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    assert page == (ROOT / "docs/reference.md").read_text(), "run `python -m tools.reference`"
