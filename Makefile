@@ -134,9 +134,9 @@ bench: develop
 	$(BUILD)/bench/cpp/lastbit_bench --draw 100 1
 
 # Every function, or those in FUNCTIONS, on each CPU target and the GPU. All of it takes hours.
-SWEPT := docs/accuracy.jsonl
+SWEPT := tools/sweep/results.jsonl
 sweep: .venv/dev.done install
-	python -m lastbit sweep $(FUNCTIONS) --results $(SWEPT) --page docs/accuracy.md
+	python -m tools.sweep $(FUNCTIONS) --results $(SWEPT) --page docs/accuracy.md
 
 clean:
 	rm -rf build dist .venv

@@ -11,9 +11,9 @@ from typing import Any
 import lastbit as lb
 import numpy as np
 import torch
+from lastbit._options import new_file, positive
 from lastbit.bench import tables
 from lastbit.bench.case import ARITHMETIC, CHAINS
-from lastbit.bench.command import new_file, positive
 from lastbit.bench.results import OURS, Result, Run
 from lastbit.bench.timing import Call, Candidate, race
 from numexpr_peer import numexpr_compile, numexpr_names

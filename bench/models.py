@@ -20,8 +20,8 @@ from unittest import mock
 
 import lastbit as lb
 import torch
+from lastbit._options import positive
 from lastbit.bench import tables
-from lastbit.bench.command import positive
 from lastbit.bench.results import Run
 from lastbit.torch import _backend
 from torch import Tensor, distributions, nn

@@ -10,9 +10,9 @@ from typing import Any
 
 import lastbit as lb
 import torch
+from lastbit._options import new_file, positive
 from lastbit.bench import tables
 from lastbit.bench.case import OVERRIDE
-from lastbit.bench.command import new_file, positive
 from lastbit.bench.results import OURS, Result, Run
 from lastbit.bench.timing import Candidate, race
 from torch import Tensor, special

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import geometric_mean
 
+from lastbit._options import new_file
 from lastbit.bench import tables
 from lastbit.bench.case import ROWS, SMALL, SPECIAL, UNARY
-from lastbit.bench.command import new_file
 from lastbit.bench.plot import plot
 from lastbit.bench.results import COPY, OURS, Result, Run
 from lastbit.bench.suites import IN_CACHE

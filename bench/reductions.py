@@ -12,9 +12,9 @@ import lastbit as lb
 import numpy as np
 import scipy.special
 import torch
+from lastbit._options import new_file, positive
 from lastbit.bench import tables
 from lastbit.bench.case import REDUCTIONS
-from lastbit.bench.command import new_file, positive
 from lastbit.bench.results import OURS, Result, Run
 from lastbit.bench.timing import Call, Candidate, race
 from tqdm import tqdm

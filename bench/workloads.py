@@ -21,10 +21,10 @@ import lastbit as lb
 import numpy as np
 import torch
 from device_time import device_seconds, host_seconds
+from lastbit._options import new_file, positive
 from lastbit.bench import tables
 from lastbit.bench.arrays import Array, as_tensor, source
 from lastbit.bench.case import FUSED
-from lastbit.bench.command import new_file, positive
 from lastbit.bench.results import COPY, OURS, Result, Run
 from lastbit.bench.timing import Call, Candidate, race
 from peers import Function, jax_names, numpy_names, torch_names

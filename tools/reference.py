@@ -10,7 +10,7 @@ import lastbit as lb
 from .generate.operations import read_operations
 from .generate.python import MEMORY, functions_of
 
-PAGE = Path(__file__).parents[1] / "docs/reference.md"
+FILE = Path(__file__).parents[1] / "docs/reference.md"
 
 HEAD = """\
 # Reference
@@ -65,9 +65,9 @@ def _lines() -> Iterator[str]:
         yield from _table(title, [f for f in functions if getattr(lb, f).__module__ == module])
 
 
-def page() -> str:
+def text() -> str:
     return "\n".join(_lines()) + "\n"
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page())
+    FILE.write_text(text())

@@ -1,15 +1,16 @@
-"""A seeded part of `python -m lastbit sweep`: every function's bound, in every dtype."""
+"""A seeded part of `python -m tools.sweep`: every function's bound, in every dtype."""
 
 import lastbit as lb
 import numpy as np
 import pytest
 from lastbit.accuracy.devices import Arrays
-from lastbit.accuracy.page import documented
-from lastbit.accuracy.sampled import examine
 from lastbit.accuracy.samples import every_value, samples
 from lastbit.accuracy.spec import all_specs
-from lastbit.accuracy.sweep import EXACT, Sweep
 from support import FLOATS, assert_same, round_once
+
+from tools.sweep.exhaustive import EXACT, Sweep
+from tools.sweep.page import documented
+from tools.sweep.sampled import examine
 
 SPECS = all_specs()
 UNARY = [name for name, spec in SPECS.items() if len(spec.typical) == 1]

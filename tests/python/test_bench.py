@@ -1,6 +1,8 @@
 """The benchmark compares like with like, and judges by the right target. Nothing here is timed."""
 
 import importlib
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -183,3 +185,10 @@ def flat(result):
     if isinstance(result, tuple):
         return np.concatenate([flat(each) for each in result])
     return np.array(result.tolist()).ravel()
+
+
+def test_the_command_runs_without_mpfr():
+    run = "import runpy, sys; sys.modules.update(gmpy2=None, flint=None);"
+    run += "runpy.run_module('lastbit', run_name='__main__')"
+    done = subprocess.run([sys.executable, "-c", run, "bench", "-f", "erfnv"], capture_output=True)
+    assert b"erfinv" in done.stderr

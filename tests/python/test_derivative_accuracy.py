@@ -6,12 +6,13 @@ import math
 import lastbit as lb
 import numpy as np
 import pytest
-from lastbit.accuracy.derivatives import Derivatives, forward, reverse, sampled, specs
 from lastbit.accuracy.devices import Arrays
 from lastbit.accuracy.measure import Reference
 from lastbit.accuracy.samples import samples
 from numpy.testing import assert_allclose
 from support import FLOATS
+
+from tools.derivatives.measure import Derivatives, forward, reverse, sampled, specs
 
 SPECS = specs()
 UNARY = [name for name, spec in SPECS.items() if spec.slope]

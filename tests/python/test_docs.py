@@ -2,11 +2,12 @@
 
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from support import has_gpu, require
+
+from tools import ranges, reference
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
@@ -54,7 +55,6 @@ def test_cpp_programs_build_and_succeed(source, tmp_path):
     subprocess.run([program], check=True)
 
 
-def test_the_reference_is_current():
-    made = [sys.executable, "-c", "from tools import reference; print(reference.page(), end='')"]
-    page = subprocess.run(made, cwd=ROOT, capture_output=True, text=True, check=True).stdout
-    assert page == (ROOT / "docs/reference.md").read_text(), "run `python -m tools.reference`"
+@pytest.mark.parametrize("tool", [ranges, reference])
+def test_generated_files_are_current(tool):
+    assert tool.text() == tool.FILE.read_text(), f"run `python -m {tool.__name__}`"

@@ -4,19 +4,24 @@ import math
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import gmpy2
 import lastbit as lb
 import numpy as np
 import pytest
-from lastbit.accuracy import commands, sweep
+from lastbit.accuracy.command import accuracy
 from lastbit.accuracy.devices import Arrays, gpu_arrays
 from lastbit.accuracy.measure import Reference, Worst
-from lastbit.accuracy.results import Finding, Record, Results, checksum
 from lastbit.accuracy.samples import samples
 from lastbit.accuracy.spec import Spec, all_specs
-from lastbit.accuracy.sweep import Sweep
 
+from tools.sweep import exhaustive
+from tools.sweep.command import sweep
+from tools.sweep.exhaustive import Sweep
+from tools.sweep.results import Finding, Record, Results, checksum
+
+ROOT = Path(__file__).parents[2]
 SPECS = all_specs()
 SWEEP = Sweep(step=16411, seed=3)
 INPUTS = np.uint32(SWEEP.first) + np.arange(SWEEP.count, dtype=np.uint32) * np.uint32(SWEEP.step)
@@ -124,7 +129,7 @@ def test_a_sweep_finds_one_wrong_result(name, at, change):
 
 
 def test_mpfr_judges_results_near_a_zero_of_lgamma(monkeypatch):
-    monkeypatch.setattr(sweep, "SMALLEST_JUDGED", 0.01)
+    monkeypatch.setattr(exhaustive, "SMALLEST_JUDGED", 0.01)
     found = SWEEP.run(0, planted("lgamma", near(2), moved), Arrays(), SPECS["lgamma"])
     assert found.worst.arguments == (near(2),)
     assert found.worst.error > 1
@@ -151,7 +156,7 @@ def test_checksums_see_signs_of_zero_but_not_of_nan():
 
 def test_a_sweep_finds_the_same_with_any_blocks_and_on_the_gpu(monkeypatch):
     expected = SWEEP.run(0, lb.lgamma, Arrays(), SPECS["lgamma"])
-    monkeypatch.setattr(sweep, "CPU_BLOCK", 3 * sweep.ROW)
+    monkeypatch.setattr(exhaustive, "CPU_BLOCK", 3 * exhaustive.ROW)
     for arrays in filter(None, (Arrays(), Arrays(pytest.importorskip("torch")), gpu_arrays())):
         assert SWEEP.run(0, lb.lgamma, arrays, SPECS["lgamma"]) == expected
 
@@ -173,11 +178,11 @@ def test_results_of_separate_runs_are_checked_together(other, message, tmp_path,
     check = ["--devices", "--results", str(file), "--page", str(page)]
     for device, found in ("avx2", GOOD), ("cuda", other):
         Results(file).add(Record("exp", "float32", "some", device, found))
-    assert commands.sweep(check) == 1
+    assert sweep(check) == 1
     assert message in capsys.readouterr().out
     assert not page.exists()
     Results(file).add(Record("exp", "float32", "some", "cuda", GOOD))
-    assert commands.sweep(check) == 0
+    assert sweep(check) == 0
     assert "| `exp` | 0.900 | `0x1p+0` |" in page.read_text()
 
 
@@ -185,21 +190,21 @@ def test_the_sweep_command_runs_every_target_and_resumes(tmp_path):
     file = tmp_path / "results"
     options = f"arcsin sqrt --step 65537 --samples 500 --no-peers --results {file}".split()
     options += ["--dtypes", "float32", "float64", "--devices", *lb.targets()]
-    subprocess.run([sys.executable, "-m", "lastbit", "sweep", *options], check=True)
+    subprocess.run([sys.executable, "-m", "tools.sweep", *options], check=True, cwd=ROOT)
     groups = Results(file).groups
     assert [key[0] for key in groups] == ["asin"] * 3 + ["sqrt"]
     for (function, *_), group in groups.items():
         assert list(group) == lb.targets() + ["numpy"] * (function == "sqrt")
         assert sum(bool(record.found.worst) for record in group.values()) == (function == "asin")
     before = file.read_text()
-    assert commands.sweep([*options, "--resume"]) == 0
+    assert sweep([*options, "--resume"]) == 0
     assert file.read_text() == before
 
 
 def test_the_accuracy_command_draws_a_plot(tmp_path, capsys):
     picture = tmp_path / "out.png"
     options = ["erfinv", "--samples", "500", "--range", "-9e-1", "1", "--plot", str(picture)]
-    assert commands.accuracy(options) == 0
+    assert accuracy(options) == 0
     assert picture.read_bytes().startswith(b"\x89PNG")
     assert {"lastbit", "SciPy", "PyTorch"} <= set(capsys.readouterr().out.split())
 
@@ -207,11 +212,11 @@ def test_the_accuracy_command_draws_a_plot(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("command", "line", "message"),
     [
-        (commands.accuracy, "erfnv", "try erfinv"),
-        (commands.accuracy, "erf --range 2 1", "LOW < HIGH"),
-        (commands.accuracy, "erf --plot missing/out.png", "no folder missing"),
-        (commands.sweep, "erf --step 0", "at least 1"),
-        (commands.sweep, "--devices", "nothing to check"),
+        (accuracy, "erfnv", "try erfinv"),
+        (accuracy, "erf --range 2 1", "LOW < HIGH"),
+        (accuracy, "erf --plot missing/out.png", "in a folder that exists"),
+        (sweep, "erf --step 0", "at least 1"),
+        (sweep, "--devices", "nothing to check"),
     ],
 )
 def test_bad_command_lines(command, line, message, capsys):

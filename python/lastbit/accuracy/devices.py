@@ -1,8 +1,7 @@
-"""Where a function is computed: a CPU target, the GPU, or another library."""
+"""Where a function is computed: a CPU target or the GPU, and in which library's arrays."""
 
 import importlib
 import importlib.util
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -80,17 +79,3 @@ def arrays_on(device: str) -> Arrays:
     if arrays is None:
         raise RuntimeError("neither PyTorch nor CuPy finds a GPU")
     return arrays
-
-
-def peer_results(spec: Spec, arguments: Sequence[Array]) -> dict[str, Array]:
-    """What each installed peer computes on the CPU, by its name and version."""
-    results = {}
-    for name in filter(importlib.util.find_spec, spec.peers):
-        library = importlib.import_module(name)
-        function = operator.attrgetter(spec.peers[name])(library)
-        arrays = Arrays(library) if name == "torch" else Arrays()
-        title = {"numpy": "NumPy", "scipy": "SciPy", "torch": "PyTorch"}[name]
-        with np.errstate(all="ignore"):
-            result = arrays.evaluate(function, spec, arguments).astype(arguments[0].dtype)
-        results[f"{title} {library.__version__.partition('+')[0]}"] = result
-    return results

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from .page import figure
+from .figures import figure
 from .samples import Array
 
 UNDER, OVER = "#2a6fb0", "#d1495b"

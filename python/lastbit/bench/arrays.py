@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from lastbit.accuracy.spec import Interval
+from .functions import Interval
 
 Array = np.typing.NDArray[Any]
 Source = Callable[..., Array]  # a row-major array of the shape given

@@ -4,9 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from lastbit.accuracy.spec import Interval
-
-from .functions import all_functions
+from .functions import Interval, all_functions
 from .gpu import LIBRARY_OF
 
 SMALL = 4096  # elements; below this a call's fixed cost counts

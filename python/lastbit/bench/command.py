@@ -4,11 +4,11 @@ import argparse
 import difflib
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from tqdm import tqdm
 
 import lastbit as lb
+from lastbit._options import new_file, positive
 
 from . import gpu, memory, tables
 from .arrays import FLOATS
@@ -19,19 +19,6 @@ from .results import Run
 from .suites import IN_CACHE, INTERFACES, SUITES, draw
 
 _ALL = [name for name in SUITES if name != "short"] + ["memory"]
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
-
-
-def new_file(text: str) -> Path:
-    """Checked before the run, so that a slip does not cost its results."""
-    if not Path(text).parent.is_dir() or Path(text).is_dir():
-        raise argparse.ArgumentTypeError(f"{text} must be a file in a folder that exists")
-    return Path(text)
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:

@@ -2,22 +2,24 @@
 
 import importlib
 import importlib.util
+import json
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import lastbit as lb
 from lastbit._functions import OPERATIONS
-from lastbit.accuracy.spec import Interval, all_specs
-from lastbit.accuracy.specs import erf, erfinv, gamma, normal
 
 LIBRARIES = {"numpy": "NumPy", "scipy": "SciPy", "torch": "PyTorch"}
 LIBRARIES |= {"cupy": "CuPy", "cupyx.scipy": "cupyx"}
+
+Interval = tuple[float, float]
 
 # A path in the library, or a function of the library's module and then of the arguments.
 Spelling = str | Callable[..., Any]
@@ -139,8 +141,12 @@ _BETTER: dict[str, dict[str, Spelling]] = {
     "log_sigmoid": {"torch": "_C._nn.log_sigmoid"},
 }
 
-_DISTRIBUTION_FAMILIES = {"bessel", "bessel_order", "entr", "exp1", "factorial", "ndtri_exp"}
-_DISTRIBUTION_FAMILIES |= {"incomplete_beta", "incomplete_gamma", "log_beta", "sinc", "zeta"}
+_FAMILIES = {
+    **dict.fromkeys(["erf", "erfinv", "gamma", "normal"], "special"),
+    **dict.fromkeys(["bessel", "bessel_order", "entr", "exp1", "factorial"], "distribution"),
+    **dict.fromkeys(["incomplete_beta", "incomplete_gamma", "log_beta"], "distribution"),
+    **dict.fromkeys(["ndtri_exp", "sinc", "zeta"], "distribution"),
+}
 
 
 # Where these are wider than the range in which a function's accuracy is sampled most.
@@ -159,21 +165,17 @@ _USUAL: dict[str, Interval] = {
 }
 
 
-def _transcendental() -> list[Function]:
-    special = {spec.name for family in (erf, erfinv, normal, gamma) for spec in family.SPECS}
-    functions = []
-    for name, spec in all_specs().items():
-        whole = [k for k in spec.whole if k > 0]  # a first argument is always an array
-        arrays = [box for k, box in enumerate(spec.typical) if k not in whole]
-        numbers = tuple(int(spec.typical[k][0]) for k in whole)
-        arrays = [_TYPICAL[name]] if name in _TYPICAL else arrays
-        family = "elementary" if len(spec.typical) == 1 else "other"
-        peers = {**spec.peers, **_BETTER.get(name, {})}
-        regions = () if spec.whole else spec.regions
-        family = "special" if name in special else family
-        family = "distribution" if OPERATIONS[name][0] in _DISTRIBUTION_FAMILIES else family
-        functions.append(Function(name, family, arrays, peers, regions, numbers))
-    return functions
+def _transcendental() -> Iterator[Function]:
+    """From the file that `python -m tools.ranges` writes."""
+    for line in Path(__file__).with_name("ranges.jsonl").read_text().splitlines():
+        facts = json.loads(line)
+        name, numbers = facts["name"], tuple(facts["numbers"])
+        typical = [_TYPICAL[name]] if name in _TYPICAL else list(map(tuple, facts["typical"]))
+        family = "elementary" if len(typical) + len(numbers) == 1 else "other"
+        family = _FAMILIES.get(OPERATIONS[name][0], family)
+        peers = facts["peers"] | _BETTER.get(name, {})
+        regions = [list(map(tuple, boxes)) for boxes in facts["regions"]]
+        yield Function(name, family, typical, peers, regions, numbers)
 
 
 def _exact() -> list[Function]:

@@ -6,9 +6,7 @@ import random
 import ml_dtypes
 import numpy as np
 
-from lastbit.accuracy.spec import Interval
-
-from .functions import Function
+from .functions import Function, Interval
 
 
 def exponents(dtype: str) -> range:

@@ -7,16 +7,15 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
+import lastbit as lb
+from lastbit.accuracy.devices import GPU, arrays_on
+from lastbit.accuracy.measure import FORMATS
+from lastbit.accuracy.spec import all_specs
 from tqdm import tqdm
 
-import lastbit as lb
-
-from .devices import GPU, arrays_on
-from .measure import FORMATS
+from .exhaustive import EXACT, Sweep
 from .results import Finding, Record, Results, joined
 from .sampled import EveryValue, Samples, examine
-from .spec import all_specs
-from .sweep import EXACT, Sweep
 
 NUMPY = "numpy"  # stands as a device for the exact functions
 MOST_GPU_PROCESSES = 8

@@ -9,15 +9,14 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
-import numpy as np
-
 import lastbit as lb
+import numpy as np
+from lastbit.accuracy.devices import Arrays, Function
+from lastbit.accuracy.measure import Reference, Worst
+from lastbit.accuracy.samples import Array
+from lastbit.accuracy.spec import Spec
 
-from .devices import Arrays, Function
-from .measure import Reference, Worst
 from .results import Finding, checksum
-from .samples import Array
-from .spec import Spec
 
 PATTERNS = 1 << 32
 ROW = 1 << 13  # results per weighted sum

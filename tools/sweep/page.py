@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import lastbit as lb
+from lastbit.accuracy.figures import figure, hexadecimal
+from lastbit.accuracy.measure import FORMATS, PRECISION
+from lastbit.accuracy.spec import all_specs
 
-from .measure import FORMATS, PRECISION
+from .exhaustive import EXACT
 from .results import Record, Results, worst_of
-from .spec import all_specs
-from .sweep import EXACT
 
 TEXT = Path(__file__).with_suffix(".md")
 
@@ -19,17 +20,6 @@ def documented(function: str) -> tuple[str, str]:
     """The domain and the bound, as the function's docstring states them."""
     facts = re.search(r"Domain: (.*)\.\nError: (.*)\.", getattr(lb, function).__doc__ or "")
     return (facts[1], facts[2]) if facts else ("", "")
-
-
-def figure(error: float) -> str:
-    """Rounded up, to three decimals where it is small."""
-    if error < 10:
-        return f"{-(-error * 1000 // 1) / 1000:.3f}"
-    return f"{-(-error // 1):,.0f}" if error < 1e6 else f"{error:.1e}".replace("e+0", "e+")
-
-
-def hexadecimal(arguments: Iterable[float]) -> str:
-    return ", ".join(re.sub(r"\.?0*p", "p", argument.hex()) for argument in arguments)
 
 
 def page(results: Results) -> str:

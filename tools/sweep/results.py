@@ -8,9 +8,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
-
-from .measure import Worst
-from .samples import Array
+from lastbit.accuracy.measure import Worst
+from lastbit.accuracy.samples import Array
 
 
 @dataclass(frozen=True)

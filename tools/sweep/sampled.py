@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
+from lastbit.accuracy.devices import Arrays, Function
+from lastbit.accuracy.measure import Reference
+from lastbit.accuracy.peers import peer_errors
+from lastbit.accuracy.samples import Array, every_value, samples
+from lastbit.accuracy.spec import Spec
 
-from .devices import Arrays, Function, peer_results
-from .measure import Reference
 from .results import Finding, checksum
-from .samples import Array, every_value, samples
-from .spec import Spec
 
 PART = 1 << 15  # inputs per task
 
@@ -62,17 +62,3 @@ def examine(
         others = peer_errors(spec, arguments, reference) if peers else {}
     largest = {peer: float(each.max()) for peer, each in others.items()}
     return Finding(y.size, checksum(y), checksum(*arguments), worst, largest)
-
-
-def peer_errors(spec: Spec, arguments: Sequence[Array], reference: Reference) -> dict[str, Array]:
-    """0 where an argument or either value is not finite, as conventions differ there."""
-    finite = np.isfinite(reference.truth) & np.isfinite(reference.inputs).all(axis=1)
-    if spec.stalls_peers:
-        finite &= ~spec.stalls_peers(*reference.inputs.T)
-    errors = {}
-    for peer, result in peer_results(spec, [a[finite] for a in arguments]).items():
-        y = np.zeros_like(arguments[0])
-        y[finite] = result
-        y = np.where(y == 0, np.copysign(0, reference.truth).astype(y.dtype), y)
-        errors[peer] = np.where(finite & np.isfinite(y), reference.errors(y), 0)
-    return errors

@@ -1,28 +1,23 @@
-"""Errors of first and second derivatives, by every argument and in both modes.
-
-`python -m lastbit.accuracy.derivatives [COUNT [NAME ...]]` prints the table of docs/derivatives.md.
-"""
+"""Errors of first and second derivatives, by every argument and in both modes."""
 
 import itertools
 import math
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import gmpy2
+import lastbit as lb
 import numpy as np
 from gmpy2 import mpfr
+from lastbit.accuracy.arb import is_cut_off
+from lastbit.accuracy.devices import Arrays, Function
+from lastbit.accuracy.measure import FORMATS, PRECISION, Reference, Worst
+from lastbit.accuracy.samples import Array, samples
+from lastbit.accuracy.spec import Spec, all_specs
 
-import lastbit as lb
-
-from .arb import is_cut_off
-from .devices import Arrays, Function
 from .differences import true_derivative
-from .measure import FORMATS, PRECISION, Reference, Worst
-from .samples import Array, samples
-from .spec import Spec, all_specs
 
 Places = tuple[int, ...]
 
@@ -204,16 +199,3 @@ def sampled(spec: Spec, dtype: str, count: int, seed: int = 0) -> Derivatives:
         return Derivatives(spec, samples(spec, dtype, count, seed))
     rng, few = np.random.default_rng(seed), max(spec.affordable(count), 1)
     return Derivatives(spec, [rng.uniform(*box, few).astype(dtype) for box in spec.typical])
-
-
-def main(count: int, names: Sequence[str]) -> None:
-    print("| Function | First, float32 | First, float64 | Second, float32 | Second, float64 |")
-    print("|---|---|---|---|---|")
-    for name in names or specs():
-        both = [sampled(specs()[name], dtype, count, seed=1) for dtype in ("float32", "float64")]
-        errors = [max(w.error for *_, w in one.measure(n)) for n in (1, 2) for one in both]
-        print(f"| `{name}` |", *(f"{error:.1f} |" for error in errors), flush=True)
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 2000, sys.argv[2:])

@@ -1,0 +1,1 @@
+"""Measures the errors of derivatives against differences in MPFR."""
