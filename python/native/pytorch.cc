@@ -69,7 +69,7 @@ PyTorch::PyTorch(nb::handle functions)
       requires_grad_(tensor_type_.attr("requires_grad")),
       shape_(tensor_type_.attr("shape")),
       dtype_(tensor_type_.attr("dtype")),
-      address_of_(functions.attr("address_of")),
+      address_(functions.attr("address")),
       is_neg_(tensor_type_.attr("is_neg")),
       has_tangent_(functions.attr("has_tangent")),
       is_grad_enabled_(functions.attr("is_grad_enabled")),
@@ -109,7 +109,7 @@ bool PyTorch::is_plain(nb::handle tensor) const {
 }
 
 void* PyTorch::address_of(nb::handle tensor) const {
-  return PyLong_AsVoidPtr(call_with(address_of_, tensor).ptr());
+  return PyLong_AsVoidPtr(get(address_, tensor).ptr());
 }
 
 bool PyTorch::has_storage(nb::handle tensor, const View& view) const {

@@ -25,7 +25,7 @@ class _Native:
     has_function_mode = _private.has_function_mode
     python_dispatch = _private.python_dispatch
     level_name, in_mode_name = _private.FORWARD_LEVEL, _private.IS_IN_MODE
-    address_of = _private.address_of
+    address = _private.address
     is_tracing = _private.is_tracing
     is_traced = _operator.is_traced
     default_dtype = torch.get_default_dtype

@@ -61,7 +61,7 @@ class Entry:
         if is_above_autograd:
             return lambda keys, *args, **kwargs: self.differentiate(keys, bind(args, kwargs))
         return _core.python_kernel(
-            self.number, _private.address_of, lambda *given: self.call_original(None, bind(*given))
+            self.number, _private.address.__get__, lambda *given: self.call_original(None, bind(*given))
         )
 
     def call_original(self, keys: Any, args: Sequence[Any]) -> Any:

@@ -16,7 +16,7 @@ import torch
 # From `torch`. After a colon come the attributes of a module that has to be imported.
 PATHS = {
     # Tensors.
-    "address_of": "Tensor._cdata.__get__",
+    "address": "Tensor._cdata",
     "base_of": "Tensor._base.__get__",
     "version_of": "Tensor._version.__get__",
     "increment_version": "_C._increment_version",
