@@ -135,7 +135,7 @@ ReduceOptions over(const Call& call, int axes, int keepdims) {
   return options;
 }
 
-// The dtype is the last argument.
+// The dtype is the last argument, and PyTorch rounds the terms to it.
 Results total(const Call& call, std::string_view function, ReduceOptions options) {
   if (call.arguments.back().kind == Kind::dtype) options.dtype = call.arguments.back().dtype;
   const Expr x = call.tensor(0);
@@ -143,7 +143,9 @@ Results total(const Call& call, std::string_view function, ReduceOptions options
   Call::require(options.dtype != DType::boolean);
   Call::require(function != "nansum" ||
                 is_float(options.dtype.value_or(x.dtype)) == is_float(x.dtype));
-  return {detail::reduced(function, x, options)};
+  const DType dtype = options.dtype.value_or(x.dtype);
+  const bool rounds = is_float(dtype) && dtype != x.dtype;
+  return {detail::reduced(function, rounds ? astype(x, dtype) : x, options)};
 }
 
 Results log_sum_exp(const Call& call) {
@@ -159,6 +161,14 @@ Results spread(const Call& call, std::string_view function) {
   const i64 count = x.shape().product() / result.shape().product();
   Call::require(static_cast<double>(count) > options.correction);  // or PyTorch warns
   return {call.as_argument(0, result)};
+}
+
+Results vector_norm(const Call& call) {
+  const double order = call[1].real();
+  Call::require((order == 1 || order == 2) && !call.has(4));
+  const Expr x = call.reals(0);
+  const ReduceOptions options = over(call, 2, 3);
+  return {call.as_argument(0, order == 1 ? sum(abs(x), options) : sqrt(sum(square(x), options)))};
 }
 
 Results normalised(const Call& call, std::string_view function) {
@@ -290,6 +300,7 @@ constexpr std::array kRows = std::to_array<Formula::Row>({
     {"logsumexp", nullptr, log_sum_exp},
     {"var", nullptr, [](const Call& c) { return spread(c, "var"); }},
     {"std", nullptr, [](const Call& c) { return spread(c, "std"); }},
+    {"vector_norm", nullptr, vector_norm},
     {"softmax", nullptr, [](const Call& c) { return normalised(c, "softmax"); }},
     {"log_softmax", nullptr, [](const Call& c) { return normalised(c, "log_softmax"); }},
     {"softmax_backward", nullptr, softmax_backward<false>},

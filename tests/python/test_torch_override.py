@@ -47,7 +47,7 @@ LOSE_DIGITS = {
 def infos(request):
     name = request.param
     names = {name.replace("special_", "special."), f"nn.functional.{name.replace('_', '')}"}
-    names |= {name.lstrip("_"), f"nn.functional.{name}"}
+    names |= {name.lstrip("_").replace("linalg_", "linalg."), f"nn.functional.{name}"}
     found = [info for info in op_infos() if info.name in names]
     assert found
     return name, found
@@ -300,6 +300,9 @@ def test_tails_of_derivatives(torch_device):
         with forward_ad.dual_level():
             dual = forward_ad.make_dual(x, torch.ones_like(x))
             same(forward_ad.unpack_dual(dual.tanh()).tangent, slopes(lb.tanh, x)[0][0])
+        same(torch.vmap(torch.func.grad(torch.tanh))(x), slopes(lb.tanh, x)[0][0])
+        same(torch.func.hessian(torch.sigmoid)(x[0]), torch.func.hessian(lb.sigmoid)(x[0]))
+        same(torch.func.jacfwd(torch.igamma)(x, x), torch.func.jacfwd(lb.gammainc)(x, x))
         both = [(x / k).double().requires_grad_() for k in (5, 7)]
         assert gradcheck(torch.igamma, both)
         assert gradgradcheck(torch.igamma, both)
@@ -508,7 +511,8 @@ def test_autograd_and_transforms_go_on_as_before():
         slopes = torch.vmap(torch.func.grad(lambda x: torch.special.ndtr(x.sin())))(x.detach())
         with torch.utils.flop_counter.FlopCounterMode(display=False):
             z = F.logsigmoid(y.tanh())
-        return y._version, torch.autograd.grad(z.sum(), x), slopes
+        kept = torch.func.grad(lambda x: (x * 1j).tanh().imag.sum() + x.logit(0.1).sum())(x)
+        return y._version, torch.autograd.grad(z.sum(), x), slopes, kept, torch.vmap(torch.erf)(x)
 
     import torch.utils.flop_counter
 

@@ -36,7 +36,10 @@ class _Plan:
         if self.makers is not None:
             return self.recording.run(tensors, [make and make() for make in self.makers])
         results = self.recording.run(tensors)
-        ordered = list(map(_nodes.in_order, results, orders))
+        ordered = [
+            _nodes.in_order(y, [k for k in order if y.shape[k] > 1])
+            for y, order in zip(results, orders, strict=True)
+        ]
         self.makers = [
             None
             if y is own
@@ -63,7 +66,9 @@ def _function_for(tape: Tape, orders: Sequence[Sequence[int]]) -> Callable[..., 
 
 
 class _AtenRun(Run):
-    def call(self, graph: Graph, entries: list[Any], terms: list[Any], orders: list[Any]) -> Node:
+    def call(self, graph: Graph, entries: list[Any], terms: list[Any], likes: list[Any]) -> Node:
+        # Also of the dimensions that have extent 1 in the example only.
+        orders = [sorted(range(y.dim()), key=lambda k: -_hinted(y.stride(k))) for y in likes]
         tape, inputs = _nodes.close(self.name, entries, terms)
         return graph.call_function(_function_for(tape, orders), tuple(inputs))
 

@@ -24,6 +24,7 @@ _TYPES = {
     "ScalarType": ("d", "ScalarType"),
     "number": ("n", "Scalar"),
 }
+TRANSFORMS = "FuncTorchDynamicLayerFrontMode"
 # What may lie between autograd and a device's kernel.
 _UNUSUAL_KEYS = "ZeroTensor Negative Conjugate Functionalize FuncTorchDynamicLayerBackMode Python"
 # PyTorch's nodes for these save the result alone, so a program may go on to change the argument.
@@ -55,13 +56,19 @@ class Entry:
         ]
         self.number = _core.add_route(route.native, fallback, parameters)
 
-    def python_kernel(self, is_above_autograd: bool) -> Callable[..., Any]:
-        """For an overload that takes a Scalar."""
+    def python_kernel(self, key: str) -> Callable[..., Any] | None:
+        """None where a kernel of the stable interface serves."""
         bind = self.route.bind
-        if is_above_autograd:
+        if key == TRANSFORMS:
+            return self.transform
+        if not self.takes_scalar:
+            return None
+        if key.startswith("Autograd"):
             return lambda keys, *args, **kwargs: self.differentiate(keys, bind(args, kwargs))
         return _core.python_kernel(
-            self.number, _private.address.__get__, lambda *given: self.call_original(None, bind(*given))
+            self.number,
+            _private.address.__get__,
+            lambda *given: self.call_original(None, bind(*given)),
         )
 
     def call_original(self, keys: Any, args: Sequence[Any]) -> Any:
@@ -74,6 +81,9 @@ class Entry:
             key = "Autograd" + key
             if self.route.written >= 0:  # the operator that brought the call here writes nothing
                 keys = keys.add(_private.DispatchKey.ADInplaceOrView)
+        return self.call_at(key, keys, args)
+
+    def call_at(self, key: str, keys: Any, args: Sequence[Any]) -> Any:
         given, options = [], {}
         for parameter, x in zip(self.route.parameters, args, strict=True):
             if type(x) in (bool, int, float, complex) and str(parameter.type) == "Tensor":
@@ -84,10 +94,25 @@ class Entry:
                 given.append(x)
         return self.originals[key].call_boxed(keys, *given, **options)
 
+    def transform(self, keys: Any, *args: Any, **kwargs: Any) -> Any:
+        """Above torch.func's transforms, where lastbit's functions find them as a caller would."""
+        bound, kinds = self.route.bind(args, kwargs), _private.TransformType
+        tensors = [x for x in bound if isinstance(x, Tensor)]
+        innermost = _private.innermost_transform()
+        if innermost and innermost.key() in (kinds.Grad, kinds.Jvp) and _is_plain(tensors):
+            with contextlib.suppress(TypeError, ValueError):
+                return self.run_tracked(bound, tensors)
+        return self.call_at(TRANSFORMS, keys, bound)
+
     def differentiate(self, keys: Any, args: Sequence[Any]) -> Any:
         tensors = [x for x in args if isinstance(x, Tensor)]
         is_ours = self.route.is_composite or any(map(_autograd.is_tracked, tensors))
-        if is_ours and self.route.written <= 0 and _is_plain(tensors):
+        if (
+            is_ours
+            and self.route.written <= 0
+            and not _autograd.is_transformed()
+            and _is_plain(tensors)
+        ):
             with contextlib.suppress(TypeError, ValueError):  # nothing was written
                 return self.run_tracked(args, tensors)
         return self.call_original(keys, args)
@@ -116,9 +141,10 @@ class Entry:
 
 
 def _is_plain(tensors: Sequence[Tensor]) -> bool:
-    """Whether nothing but autograd needs to see the operator itself."""
-    return not (_operator.is_traced() or _autograd.is_transformed()) and not any(
-        _operator.has_no_data(x) or x.layout != torch.strided for x in tensors
+    """Whether nothing but autograd and torch.func needs to see the operator itself."""
+    return not _operator.is_traced() and not any(
+        _operator.has_no_data(x) or x.layout != torch.strided or not (x.is_cpu or x.is_cuda)
+        for x in tensors
     )
 
 
@@ -156,7 +182,7 @@ def table() -> list[Entry]:
     """By their numbers."""
     library = _operator.LIBRARY
     library.define("receive(Tensor x) -> ()")
-    library.impl("receive", lambda x: _core.receive(x), "CompositeImplicitAutograd")
+    library.impl("receive", _core.receive, "CompositeImplicitAutograd")
     # The dispatcher itself answers whether it would go from autograd straight to a device's kernel.
     library.define("plain(Tensor x) -> bool")
     library.impl("plain", torch.library.fallthrough_kernel, "Autograd")

@@ -132,8 +132,7 @@ class Run:
         if results or self.written:
             with graph.inserting_before(after):
                 terms = [self.terms[node] for node in results]
-                orders = [_nodes.order_of(example(node)) for node in results]
-                fused = self.call(graph, self._seeded(seeds), terms, orders)
+                fused = self.call(graph, self._seeded(seeds), terms, list(map(example, results)))
                 fused.meta = last.meta | {"example_value": tuple(map(example, results))}
                 for k, node in enumerate(results):
                     item = graph.call_function(operator.getitem, (fused, k))
@@ -145,8 +144,9 @@ class Run:
             if node in removed:
                 graph.erase_node(node)
 
-    def call(self, graph: Graph, entries: list[Any], terms: list[Any], orders: list[Any]) -> Node:
-        """Adds the node that gives the values of those terms, each with its dimensions in order."""
+    def call(self, graph: Graph, entries: list[Any], terms: list[Any], likes: list[Any]) -> Node:
+        """Adds the node that gives the values of those terms, in the memory order of `likes`."""
+        orders = list(map(_nodes.order_of, likes))
         return graph.call_function(_nodes.run, (self.name, entries, terms, orders))
 
     def _size(self, size: Any, before: Node) -> Any:

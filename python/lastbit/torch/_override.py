@@ -39,7 +39,8 @@ for _name in ("getitem", "iter", "len", "contains", "eq", "ne"):
 
 def _keys(route: Route) -> list[str]:
     layers = ("", "Autograd") if route.has_own_derivative else ("",)
-    return [layer + device for layer in layers for device in _DEVICES]
+    keys = [layer + device for layer in layers for device in _DEVICES]
+    return keys + [_fallbacks.TRANSFORMS] * (route.has_own_derivative and route.written < 0)
 
 
 class _Kernels:
@@ -89,13 +90,14 @@ class _Kernels:
         undo.callback(_private.close_library, library)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
-            for entry in (entry for entry in table if entry.takes_scalar):
+            native = []
+            for entry in table:
                 for key in entry.originals:
-                    is_above = key.startswith("Autograd")
-                    kernel = entry.python_kernel(is_above)
-                    library.impl(
-                        entry.route.overload, kernel, key, with_keyset=is_above, allow_override=True
-                    )
+                    if (kernel := entry.python_kernel(key)) is None:
+                        native.append((entry, key))
+                    else:
+                        options = {"with_keyset": key not in _DEVICES, "allow_override": True}
+                        library.impl(entry.route.overload, kernel, key, **options)
 
         @functools.cache
         def kernels_for(key: str) -> _core.Kernels:
@@ -103,10 +105,10 @@ class _Kernels:
             undo.callback(kernels.close)
             return kernels
 
-        for entry in (entry for entry in table if not entry.takes_scalar):
-            for key in entry.originals:
-                name = entry.route.overload.name()
-                kernels_for(key).add_route(name, entry.number, key.startswith("Autograd"))
+        for entry, key in native:
+            kernels_for(key).add_route(
+                entry.route.overload.name(), entry.number, key not in _DEVICES
+            )
 
 
 _KERNELS = _Kernels()

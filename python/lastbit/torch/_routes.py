@@ -22,6 +22,7 @@ _BACKWARD = {
 _ROWS = {
     **{name: [name] for name in ("sum", "nansum", "mean", "prod", "var", "std", "logsumexp")},
     **{name: [name] for name in ("cumsum", "cumprod", "logcumsumexp", "rms_norm")},
+    "vector_norm": ["linalg_vector_norm"],
     **{name: [f"_{name}"] for name in ("softmax", "log_softmax")},
     **{name: [f"_{name}_data"] for name in ("softmax_backward", "log_softmax_backward")},
     **{name: [f"native_{name}"] for name in ("layer_norm", "layer_norm_backward")},
@@ -38,7 +39,7 @@ _FOR_FLOATS = "gelu silu softplus elu log_sigmoid hypot logaddexp nextafter gamm
 # made of such operators and plain arithmetic. So its own nodes serve, which are quicker.
 _DERIVED_ALIKE = """exp log log1p sin cos sinh cosh lgamma digamma polygamma sqrt div nextafter
     scalar_power gelu softplus elu elu_backward sum nansum mean prod var std cumsum cumprod softmax
-    log_softmax softmax_backward log_softmax_backward layer_norm layer_norm_backward"""
+    log_softmax softmax_backward log_softmax_backward layer_norm layer_norm_backward vector_norm"""
 
 _EXPLICIT = ("CPU", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
 
