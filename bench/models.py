@@ -124,14 +124,14 @@ def step(model: Any, x: Tensor) -> list[Tensor]:
 
 def share(model: Any, x: Tensor, way: str) -> tuple[float, Counter[str]]:
     """lastbit's share, and that of each of PyTorch's operators."""
-    run_plan = _backend._Plan.run
+    run_fused = _backend.Fused.__call__
 
     def marked(*args: Any) -> Any:
         with record_function("lastbit"):
-            return run_plan(*args)
+            return run_fused(*args)
 
     activity = ProfilerActivity.CUDA if x.is_cuda else ProfilerActivity.CPU
-    with running(model, way) as call, mock.patch.object(_backend._Plan, "run", marked):
+    with running(model, way) as call, mock.patch.object(_backend.Fused, "__call__", marked):
         step(call, x)
         with profile(activities=list({ProfilerActivity.CPU, activity})) as profiled:
             step(call, x)
@@ -207,10 +207,13 @@ def _serve(name: str, way: str, device: str, threads: int, pipe: Any) -> None:
         with contextlib.ExitStack() as stack:
             call = None
             while pipe.recv():
-                start = time.perf_counter()
+                # One thread's own time is not disturbed by other processes. Compilers start some.
+                is_alone = call is not None and device == "cpu" and threads == 1
+                clock = time.process_time if is_alone else time.perf_counter
+                start = clock()
                 call = call or stack.enter_context(running(model, way))
                 step(call, x)
-                pipe.send(time.perf_counter() - start)
+                pipe.send(clock() - start)
 
 
 def step_times(name: str, device: str, threads: int, rounds: int) -> dict[str, tuple[float, float]]:

@@ -165,6 +165,24 @@ def test_writes_and_aliases():
     assert view.data_ptr() == args[1][1:].data_ptr()
 
 
+def test_a_result_takes_the_memory_of_a_product_that_nothing_else_reads(monkeypatch):
+    def f(x, w):
+        kept, sliced, flipped = x @ w, (x @ w.exp())[64:], x @ w.sin()
+        z = (kept.tanh() @ w).erf() @ w
+        return kept, (sliced + 1).sort().values, (flipped + flipped.t()).cumsum(0), z.relu()
+
+    reuses, reused = [], _backend._reused
+    monkeypatch.setattr(_backend, "_reused", lambda *a: reuses.append(reused(*a)) or reuses[-1])
+    function = compiled(f)
+    for _ in range(3):  # the first call reuses nothing
+        args = [torch.randn(256, 256, dtype=torch.float64) / 4 for _ in range(2)]
+        copies = [x.clone() for x in args]
+        found = function(*args)
+        assert_close([found, args], [f(*copies), copies])
+        assert all(y.untyped_storage().nbytes() == y.nbytes for y in found)
+    assert any(reuses)
+
+
 def test_what_lastbit_lacks_stays_with_pytorch(graphs):
     def f(x, places):
         z = torch.exp(x * 1j).real + x.sort().values + torch.rand_like(x)

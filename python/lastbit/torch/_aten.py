@@ -81,6 +81,8 @@ VIEWS: dict[Any, Function] = {
     aten.t.default: _SHAPES["t"],
     aten.select.int: _SHAPES["select"],
 }
+PARTS = (aten.slice.Tensor, aten.select.int)
+PRODUCTS = (aten.mm.default, aten.addmm.default, aten.bmm.default, aten.convolution.default)
 _OWN: dict[Any, Function] = VIEWS | {
     aten._to_copy.default: lambda x, dtype=None: lb.astype(x, dtype or x.dtype),
     torch.ops.prims.convert_element_type.default: lb.astype,

@@ -3,7 +3,6 @@
 Those graphs hold ATen's operators, write to no tensor, and have the backward pass spelled out.
 """
 
-import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -20,49 +19,55 @@ from lastbit.torch._tape import Tape
 
 _MOST_STEPS = 200  # each is at most a few of the 2,000 operations of a Recording
 _MOST_PLANS = 64
+_LEAST_REUSED_BYTES = 1 << 16
 # They say where a result lies, which its example shows too.
 _PLACING = ("memory_format", "layout", "device", "pin_memory", "non_blocking")
 
-
-class _Plan:
-    """A Tape on inputs of some shapes and strides."""
-
-    def __init__(self, recording: _core.Recording) -> None:
-        self.recording = recording
-        # What makes each result that lastbit would lay out otherwise than the graph expects.
-        self.makers: list[Callable[[], Tensor] | None] | None = None
-
-    def run(self, tensors: Sequence[Tensor], orders: Sequence[Sequence[int]]) -> list[Tensor]:
-        if self.makers is not None:
-            return self.recording.run(tensors, [make and make() for make in self.makers])
-        results = self.recording.run(tensors)
-        ordered = [
-            _nodes.in_order(y, [k for k in order if y.shape[k] > 1])
-            for y, order in zip(results, orders, strict=True)
-        ]
-        self.makers = [
-            None
-            if y is own
-            else functools.partial(
-                torch.empty_strided, y.shape, y.stride(), dtype=y.dtype, device=y.device
-            )
-            for y, own in zip(ordered, results, strict=True)
-        ]
-        return ordered
+Place = Callable[[Sequence[Tensor]], Tensor]
 
 
-def _function_for(tape: Tape, orders: Sequence[Sequence[int]]) -> Callable[..., list[Tensor]]:
-    plans: dict[Any, _Plan] = {}
+class Fused:
+    """A run of operators, which is recorded once for each layout of its inputs."""
 
-    def fused(*inputs: Any) -> list[Tensor]:
+    __name__ = "fused"
+
+    def __init__(self, tape: Tape, orders: Sequence[Sequence[int]]) -> None:
+        self.tape, self.orders = tape, orders
+        self.spent: list[int] = []  # those of its tensors that nothing reads afterwards
+        self.plans: dict[Any, tuple[_core.Recording, list[Place | None]]] = {}
+
+    def __call__(self, *inputs: Any) -> list[Tensor]:
         key = tuple([(x.shape, x.stride()) if isinstance(x, Tensor) else x for x in inputs])
-        if (plan := plans.get(key)) is None:
-            if len(plans) >= _MOST_PLANS:
-                plans.clear()
-            plan = plans[key] = _Plan(tape.record(inputs))
-        return plan.run([x for x in inputs if isinstance(x, Tensor)], orders)
+        tensors = [x for x in inputs if isinstance(x, Tensor)]
+        if (plan := self.plans.get(key)) is not None:
+            return plan[0].run(tensors, [place and place(tensors) for place in plan[1]])
+        recording = self.tape.record(inputs)
+        results, places, spent = [], [], list(self.spent)
+        for own, order in zip(recording.run(tensors), self.orders, strict=True):
+            results.append(y := _nodes.in_order(own, [k for k in order if own.shape[k] > 1]))
+            places.append(_reused(y, tensors, spent) or (None if y is own else _laid_out_like(y)))
+        if len(self.plans) >= _MOST_PLANS:
+            self.plans.clear()
+        self.plans[key] = recording, places
+        return results
 
-    return fused
+
+def _reused(y: Tensor, tensors: Sequence[Tensor], spent: list[int]) -> Place | None:
+    """The memory of an input is in the cache, and has no pages to fault in."""
+    for k in spent if y.nbytes >= _LEAST_REUSED_BYTES else ():
+        if (tensors[k].dtype, tensors[k].shape, tensors[k].stride()) == (
+            y.dtype,
+            y.shape,
+            y.stride(),
+        ):
+            spent.remove(k)
+            return lambda tensors: tensors[k].data  # noqa: B023  (which is no view to autograd)
+    return None
+
+
+def _laid_out_like(y: Tensor) -> Place:
+    layout, dtype, device = (y.shape, y.stride()), y.dtype, y.device
+    return lambda _: torch.empty_strided(*layout, dtype=dtype, device=device)
 
 
 class _AtenRun(Run):
@@ -70,7 +75,7 @@ class _AtenRun(Run):
         # Also of the dimensions that have extent 1 in the example only.
         orders = [sorted(range(y.dim()), key=lambda k: -_hinted(y.stride(k))) for y in likes]
         tape, inputs = _nodes.close(self.name, entries, terms)
-        return graph.call_function(_function_for(tape, orders), tuple(inputs))
+        return graph.call_function(Fused(tape, orders), tuple(inputs))
 
 
 def _hinted(x: Any) -> Any:
@@ -139,10 +144,34 @@ def _divide(graph: Graph) -> list[Run]:
     return [run for run in runs if run.calls]
 
 
+def _gives_new_tensors(node: Node) -> bool:
+    return isinstance(node.target, Fused) or node.target in _aten.PRODUCTS
+
+
+def _is_spent(x: Node, reader: Node) -> bool:
+    """Whether it is all of some memory that the graph made, and reads there for the last time."""
+    while x.target in _aten.VIEWS and x.target not in _aten.PARTS:
+        x = x.all_input_nodes[0]
+    if not _gives_new_tensors(x.all_input_nodes[0] if x.target is operator.getitem else x):
+        return False
+    views = [x]
+    for view in views:
+        for user in view.users:
+            if user.target in _aten.VIEWS:
+                views.append(user)
+            elif not (_calls.is_number(user) or (user <= reader and _gives_new_tensors(user))):
+                return False
+    return sum(view in reader.all_input_nodes for view in views) == 1
+
+
 def fuse(module: GraphModule, inputs: Sequence[Any]) -> Any:
     # From the end, so that replacing a node also updates the Runs that use it.
     for run in reversed(_divide(module.graph)):
         run.replace(module.graph)
+    for node in module.graph.nodes:
+        if isinstance(node.target, Fused):
+            tensors = [x for x in node.args if is_tensor(x)]
+            node.target.spent = [k for k, x in enumerate(tensors) if _is_spent(x, node)]
     module.graph.lint()
     module.recompile()
     return _private.run_graph(module, inputs)
