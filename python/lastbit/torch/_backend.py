@@ -61,7 +61,7 @@ def _reused(y: Tensor, tensors: Sequence[Tensor], spent: list[int]) -> Place | N
             y.stride(),
         ):
             spent.remove(k)
-            return lambda tensors: tensors[k].data  # noqa: B023  (which is no view to autograd)
+            return lambda tensors: tensors[k].data  # which is no view to autograd
     return None
 
 
