@@ -17,10 +17,10 @@
 
 namespace lastbit {
 
-inline constexpr int kMaxOperations = 2000;
+inline constexpr int kMaxOperations = 100'000;
 // Inputs, and likewise results. It leaves room for derivatives: a backward pass takes the inputs
-// and a cotangent for each result, so from 64 of each there are 3,520 inputs at the eighth order.
-inline constexpr int kMaxArrays = 4096;
+// and a cotangent for each result.
+inline constexpr int kMaxArrays = 40'000;
 
 class Recording;
 struct Graph;

@@ -67,7 +67,7 @@ Expr Recording::index(const Dims& shape, const Dims& strides, u64 offset) {
 }
 
 Expr Recording::apply(Op op, std::span<const Term> arguments) {
-  const DefaultFloatMode mode;
+  std::optional<DefaultFloatMode> mode;  // only numbers need it, and asking for it is slow
   Graph& graph = open();
   const Operation& row = operation(op);
   if (std::ssize(arguments) != row.arity)
@@ -80,6 +80,7 @@ Expr Recording::apply(Op op, std::span<const Term> arguments) {
   for (int k = 0; k < row.arity; ++k) {
     const Expr* const x = std::get_if<Expr>(&arguments[k]);
     if (x == nullptr) {
+      if (!mode) mode.emplace();
       values[k] = Value::of(std::get<Number>(arguments[k]));
       continue;
     }
@@ -110,7 +111,6 @@ Expr Recording::cast(const Term& x, DType dtype) {
 }
 
 Expr Recording::assign(std::string_view function, Expr target, const Term& value, bool any_cast) {
-  const DefaultFloatMode mode;
   Graph& graph = open(target);
   const Graph::Details details = graph.details[target.node];
   if (!details.is_place && details.is_shared) {
@@ -131,11 +131,12 @@ Expr Recording::assign(std::string_view function, Expr target, const Term& value
     const bool stays_unrounded = !details.is_place && x->dtype == target.dtype;
     node = stays_unrounded ? graph.read(x->node) : graph.stored(value_of(graph, *x), target.dtype);
   } else {
+    const DefaultFloatMode mode;
     node = graph.add_number(encode(std::get<Number>(value), target.dtype, function, "value"));
   }
   graph.settle(node);
   if (details.is_place) {
-    graph.stores.push_back({target.node, node, static_cast<NodeId>(graph.nodes.size())});
+    graph.store(target.node, node);
   } else {
     target.node = graph.add_shaped(
         {.kind = Kind::identity, .dtype = graph.nodes[node].dtype, .arity = 1, .args = {node}},
@@ -150,9 +151,8 @@ std::optional<int> Recording::input_slot(Expr x) const {
 }
 
 bool Recording::writes(int slot) const {
-  return std::ranges::any_of(graph_->stores, [&](const Graph::Store& store) {
-    return graph_->input_under(store.place) == slot;
-  });
+  return slot >= 0 && slot < std::ssize(graph_->inputs) &&
+         graph_->details[graph_->inputs[slot]].is_written;
 }
 
 void Recording::finish(std::span<const Expr> results) {
@@ -196,8 +196,7 @@ std::vector<Expr> Recording::replay(Recording& into, std::span<const Expr> input
       if (!to.details[copies[store->place]].is_place)
         refuse<TypeError>("fuse",
                           "a function that writes to its arguments cannot be differentiated");
-      to.stores.push_back(
-          {copies[store->place], copies[store->value], static_cast<NodeId>(to.nodes.size())});
+      to.store(copies[store->place], copies[store->value]);
     }
   };
   for (const Node& node : from.nodes) {

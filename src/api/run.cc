@@ -90,17 +90,46 @@ class Call {
   // A first call then waits for its slowest kernel to compile, and not for each in turn.
   void precompile(Library& library) {
     Executable::Jobs jobs;
-    for (const FusedPass& pass : lowered_.passes) {
+    for (std::size_t k = 0, batched = 1; k < lowered_.passes.size(); k += batched) {
+      const FusedPass& pass = lowered_.passes[k];
+      batched = pass.batch;
       const Executable& executable = pass.compiled->on(arrays_.device);
-      if (executable.is_new() && pass.shape.product() != 0)
+      if (executable.is_new() && pass.shape.product() != 0 && batched == 1)
         executable.precompile(located(pass), library, jobs);
     }
     run_jobs(jobs, library);
   }
 
   void run(Library& library, i64 first = 0) {
-    for (const FusedPass& pass : lowered_.passes) run(pass, library, first);
+    for (std::span rest(lowered_.passes); !rest.empty(); rest = rest.subspan(rest[0].batch)) {
+      if (rest[0].batch == 1) {
+        run(rest[0], library, first);
+      } else {
+        rest[0].compiled->on(arrays_.device).run_together(Batch(*this, rest).passes, library);
+      }
+    }
   }
+
+  // The batch at the front of `rest`, at the addresses of this call.
+  struct Batch {
+    Batch(Call& call, std::span<const FusedPass> rest) {
+      views.reserve(rest[0].batch * rest[0].operands.size());
+      pointers.reserve(views.capacity());
+      numbers.reserve(rest[0].batch * rest[0].numbers.size());
+      for (const FusedPass& each : rest.first(rest[0].batch)) {
+        Pass& pass = passes.emplace_back(call.located(each));
+        for (const View* view : pass.views) pointers.push_back(&views.emplace_back(*view));
+        numbers.insert(numbers.end(), pass.numbers.begin(), pass.numbers.end());
+        pass.views = std::span(pointers).last(pass.views.size());
+        pass.numbers = std::span(numbers).last(pass.numbers.size());
+      }
+    }
+
+    std::vector<View> views;
+    std::vector<const View*> pointers;
+    std::vector<u64> numbers;
+    std::vector<Pass> passes;
+  };
 
   // An index out of range then takes back what earlier passes have written.
   void run_undoably(Library& library, Scratch& scratch) {
@@ -144,14 +173,17 @@ class Call {
 };
 
 bool updates_inputs(const Graph& graph, const Arrays& arrays) {
-  const auto overlaps_input = [&](const View* out) {
-    return out != nullptr && std::ranges::any_of(arrays.inputs, [&](const View& input) {
-             return may_overlap(input, *out);
-           });
-  };
-  return !graph.stores.empty() || std::ranges::any_of(arrays.outs, overlaps_input);
+  if (!graph.stores.empty() || std::ranges::count(arrays.outs, nullptr) == std::ssize(arrays.outs))
+    return !graph.stores.empty();
+  ViewIndex inputs;
+  for (std::size_t k = 0; k < arrays.inputs.size(); ++k) inputs.add(arrays.inputs[k], k);
+  return std::ranges::any_of(arrays.outs, [&](const View* out) {
+    return out != nullptr &&
+           inputs.any(*out, [&](std::size_t k) { return may_overlap(arrays.inputs[k], *out); });
+  });
 }
 
+// show(kernel, passes) for each batch.
 template <class Show>
 std::string show_passes(const Graph& graph, std::span<const View> inputs, const Traits& traits,
                         const Show& show) {
@@ -160,15 +192,17 @@ std::string show_passes(const Graph& graph, std::span<const View> inputs, const 
   Call call(lowered, arrays, graph.numbers);
   std::ostringstream text;
   int count = 0;
-  for (const FusedPass& pass : lowered.passes) {
+  for (std::span rest(lowered.passes); !rest.empty(); rest = rest.subspan(rest[0].batch)) {
+    const FusedPass& pass = rest[0];
     text << "// Pass " << ++count << ", over shape " << to_string(pass.shape);
+    if (pass.batch > 1) text << " and " << pass.batch - 1 << " more";
     Dims axes;
     for (int axis = 0; axis < pass.shape.size(); ++axis) {
       if ((pass.rows.axes >> axis & 1) != 0) axes.push_back(axis);
     }
     if (!axes.empty()) text << ", with rows along axes " << to_string(axes);
     text << (pass.rows.is_reversed ? ", backwards\n" : "\n")
-         << show(pass.compiled->kernel(), call.located(pass));
+         << show(pass.compiled->kernel(), Call::Batch(call, rest).passes);
   }
   return text.str();
 }
@@ -204,16 +238,18 @@ void Recording::run(std::span<const View> inputs, std::span<const View* const> o
 std::string Recording::describe(std::span<const View> inputs) const {
   const Device device = inputs.empty() ? Device() : inputs[0].device;
   return show_passes(*graph_, inputs, backend_of(device).traits(device),
-                     [](const Kernel& kernel, const Pass&) { return kernel.describe(); });
+                     [](const Kernel& kernel, std::span<const Pass>) { return kernel.describe(); });
 }
 
 std::string Recording::cuda_source(std::span<const View> inputs) const {
   std::vector<View> on_gpu(inputs.begin(), inputs.end());
   for (View& view : on_gpu) view.device = Device::cuda();
-  return show_passes(
-      *graph_, on_gpu, cuda::traits_of_h100(), [](const Kernel& kernel, const Pass& pass) {
-        return pass.shape.product() == 0 ? std::string() : cuda::source(kernel, pass);
-      });
+  return show_passes(*graph_, on_gpu, cuda::traits_of_h100(),
+                     [](const Kernel& kernel, std::span<const Pass> passes) {
+                       if (passes.size() > 1) return cuda::source_of_batch(kernel, passes);
+                       return passes[0].shape.product() == 0 ? std::string()
+                                                             : cuda::source(kernel, passes[0]);
+                     });
 }
 
 }  // namespace lastbit

@@ -23,6 +23,9 @@ struct Part {
   std::optional<NodeId> cotangent = {};
 };
 
+// A part is compared with only so many before it, which keeps the work linear in a node's slices.
+constexpr std::ptrdiff_t kMostSearched = 64;
+
 class Adjoints {
  public:
   Adjoints(Graph& graph, ChainRule& chain)
@@ -89,9 +92,10 @@ class Adjoints {
   void merge(std::vector<Part>& parts, Part part,
              bool (*fits)(const Derivative&, const Derivative&)) {
     const auto find = [&] {
-      return std::ranges::find_if(parts, [&](const Part& other) {
-        return have_one_place(other, part) && fits(other.value, part.value);
-      });
+      return std::find_if(parts.end() - std::min(std::ssize(parts), kMostSearched), parts.end(),
+                          [&](const Part& other) {
+                            return have_one_place(other, part) && fits(other.value, part.value);
+                          });
     };
     for (auto other = find(); other != parts.end(); other = find()) {
       part.value = chain_.add(other->value, part.value);
@@ -114,6 +118,13 @@ class Adjoints {
   std::vector<Part>& merged_parts(NodeId node) {
     std::vector<Part>& parts = of_[node - chain_.first()];
     if (parts.size() < 2) return parts;
+    if (std::ssize(parts) > kMostSearched) {
+      std::ranges::stable_sort(parts, [&](const Part& a, const Part& b) {
+        if (!a.window || !b.window) return !a.window && b.window;
+        return std::ranges::lexicographical_compare(graph_.windows[*a.window].starts,
+                                                    graph_.windows[*b.window].starts);
+      });
+    }
     for (const Part& part : std::exchange(parts, {})) {
       merge(parts, part, [](const Derivative& a, const Derivative& b) {
         return have_equal_conditions(a, b) || are_complementary(a, b);
@@ -229,12 +240,14 @@ class Adjoints {
 
   bool are_disjoint_slices(NodeId node, const std::vector<Part>& parts) const {
     std::vector<View> slices;
+    ViewIndex index;
     for (const Part& part : parts) {
       if (!part.window) return false;
       const View slice =
           graph_.windows[*part.window].of(View(static_cast<u8*>(nullptr), graph_.dims(node)));
-      if (std::ranges::any_of(slices, [&](const View& other) { return may_overlap(slice, other); }))
+      if (index.any(slice, [&](std::size_t k) { return may_overlap(slice, slices[k]); }))
         return false;
+      index.add(slice, slices.size());
       slices.push_back(slice);
     }
     return true;

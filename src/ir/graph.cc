@@ -11,7 +11,7 @@ namespace lastbit {
 namespace {
 
 // Each order of derivative multiplies the nodes, so nesting needs a limit of its own.
-constexpr std::size_t kMostNodes = 1 << 20;
+constexpr std::size_t kMostNodes = 1 << 22;
 
 // The last few of the axes, if those are to be reduced first, or else 0. One tree over a large row
 // of several axes would have to walk them in row-major order, wherever they lie in memory. A
@@ -100,15 +100,21 @@ NodeId Graph::view(NodeId x, const Window& window) {
   const NodeId part =
       add_windowed({.kind = Kind::view, .dtype = nodes[x].dtype, .arity = 1, .args = {x}}, window,
                    shapes.id_of(window.shape));
-  details[part].is_place = details[x].is_place;
+  return as_view(part, x);
+}
+
+NodeId Graph::as_view(NodeId part, NodeId whole) {
+  if (!details[whole].is_place) return part;
+  if (details[whole].depth == kMostNestedViews) refuse<ValueError>("fuse", "views nest too deep");
+  details[part].is_place = true;
+  details[part].depth = details[whole].depth + 1;
   return part;
 }
 
 NodeId Graph::reshape(NodeId x, ShapeId shape) {
   const NodeId moved =
       add_shaped({.kind = Kind::reshape, .dtype = nodes[x].dtype, .arity = 1, .args = {x}}, shape);
-  details[moved].is_place = details[x].is_place;
-  return moved;
+  return as_view(moved, x);
 }
 
 NodeId Graph::embed(NodeId x, const Window& window, ShapeId whole, std::optional<NodeId> into) {
@@ -205,6 +211,11 @@ NodeId Graph::copy_of(const Graph& from, NodeId id, std::span<const NodeId> copi
     default:
       return add_shaped(node, shape);
   }
+}
+
+void Graph::store(NodeId place, NodeId value) {
+  stores.push_back({place, value, static_cast<NodeId>(nodes.size())});
+  details[inputs[input_under(place)]].is_written = true;
 }
 
 int Graph::input_under(NodeId place) const {

@@ -39,8 +39,10 @@ struct Graph : Builder {
   struct Details {
     ShapeId shape = 0;
     NodeId last_load = 0;  // of a place
+    u16 depth = 0;         // of a place: the views between it and its input
     bool is_place = false;
-    bool is_shared = false;  // a value that an in-place step could not update for everyone
+    bool is_written = false;  // an input that a Store reaches
+    bool is_shared = false;   // a value that an in-place step could not update for everyone
   };
   struct Draw {
     bool seed_is_node;
@@ -50,6 +52,8 @@ struct Graph : Builder {
 
     friend bool operator==(const Draw&, const Draw&) = default;
   };
+
+  static constexpr int kMostNestedViews = 2000;  // each use of a place walks through them
 
   explicit Graph(Promotion rules);
 
@@ -87,6 +91,7 @@ struct Graph : Builder {
   // Of a reduction or a scan whose terms have that shape. Axes of extent 1 are left out.
   RowAxes rows_of(const Node& node, const Dims& terms) const;
   int input_under(NodeId place) const;
+  void store(NodeId place, NodeId value);
   // A node of another Graph that is no input or load. `copies` has those of its arguments.
   NodeId copy_of(const Graph& from, NodeId id, std::span<const NodeId> copies);
 
@@ -104,6 +109,9 @@ struct Graph : Builder {
   bool holds_fresh_seed = false;
   int operation_count = 0;
   bool finished = false;
+
+ private:
+  NodeId as_view(NodeId part, NodeId whole);
 };
 
 }  // namespace lastbit

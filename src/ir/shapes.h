@@ -2,7 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "lastbit/dims.h"
@@ -18,11 +20,14 @@ struct Shapes {
   const Dims& operator[](ShapeId id) const { return all[id]; }
 
   ShapeId id_of(const Dims& shape) {
-    const auto id = static_cast<ShapeId>(std::ranges::find(all, shape) - all.begin());
-    if (id == all.size()) {
-      checked_size("fuse", "a value", shape);
-      all.push_back(shape);
-    }
+    const auto searched = std::span(all).first(std::min(all.size(), kMostSearched));
+    if (const auto found = std::ranges::find(searched, shape); found != searched.end())
+      return static_cast<ShapeId>(found - searched.begin());
+    checked_size("fuse", "a value", shape);
+    auto id = static_cast<ShapeId>(all.size());
+    if (id >= kMostSearched)
+      id = later.emplace(std::vector(shape.begin(), shape.end()), id).first->second;
+    if (id == all.size()) all.push_back(shape);
     return id;
   }
 
@@ -36,7 +41,9 @@ struct Shapes {
     return broadcast_into(both, all[b]) ? std::optional(id_of(both)) : std::nullopt;
   }
 
+  static constexpr std::size_t kMostSearched = 32;
   std::vector<Dims> all = std::vector<Dims>(1);
+  std::map<std::vector<i64>, ShapeId> later;  // than those
 };
 
 }  // namespace lastbit

@@ -5,6 +5,7 @@
 #include <iterator>
 #include <limits>
 #include <map>
+#include <ranges>
 #include <tuple>
 
 #include "ir/node_set.h"
@@ -29,6 +30,12 @@ constexpr double kHoistedSavings = 30'000;
 constexpr int kHoistedValues = 32;
 // A view of a value with no more steps than this is computed from views of its leaves.
 constexpr std::size_t kMostMovedSteps = 64;
+constexpr std::size_t kMostParts = 4;  // of a concatenation, for each of which those steps repeat
+constexpr i64 kLeastPartWidth = 16;    // or every operand would be read in scraps
+// Past either, a function is cut where the back end's compiler would take too long.
+constexpr int kLongOperations = 2000;
+constexpr std::size_t kLongNodes = 1 << 15;
+constexpr std::size_t kRecentNodes = 1024;
 constexpr i64 kFar = std::numeric_limits<i64>::max();
 
 // At most, but for hoisted values.
@@ -59,6 +66,12 @@ void drop_repeats(View& view) {
   }
 }
 
+// One window of a concatenation.
+struct Part {
+  const Window* window;
+  NodeId value;
+};
+
 class Lowering {
  public:
   Lowering(const Graph& graph, const Arrays& arrays, Dataflow::Options options, Dataflow& flow)
@@ -70,7 +83,8 @@ class Lowering {
         known_(graph.nodes.size()),
         lowered_(graph.nodes.size()),
         facts_(flow.facts),
-        has_many_leaves_(count_leaves(graph) > flow.traits.most_operands * 2 / 3) {
+        has_many_leaves_(count_leaves(graph) > flow.traits.most_operands * 2 / 3),
+        is_long_(graph.operation_count > kLongOperations || graph.nodes.size() > kLongNodes) {
     flow.nodes.reserve(graph.nodes.size());
     facts_.reserve(graph.nodes.size());
     flow.leaves.reserve(arrays.inputs.size() + 2);
@@ -82,11 +96,12 @@ class Lowering {
     auto next = graph.stores.begin();
     for (NodeId id = 0; id <= graph.nodes.size(); ++id) {
       for (; next != graph.stores.end() && next->position == id; ++next) {
-        const std::optional<Memory> target = place(next->place);
-        if (!target)
+        std::vector<NodeId> rest;
+        const Memory target = place(next->place, rest);
+        if (!rest.empty())
           refuse<ValueError>("fuse", "a reshape is written to, but strides cannot give its shape");
-        check_output("fuse", "an array updated in place", target->view, flow.device);
-        store(*target, graph.shape_of(next->place), lowered_[next->value]);
+        check_output("fuse", "an array updated in place", target.view, flow.device);
+        store(target, graph.shape_of(next->place), lowered_[next->value]);
       }
       if (id < graph.nodes.size() && live[id] && !graph.details[id].is_place)
         lowered_[id] = lower(id);
@@ -94,20 +109,32 @@ class Lowering {
   }
 
   void add_result(int k) {
-    const NodeId result = graph_.results[k].node;
-    const NodeId value = lowered_[result];
-    if (const View* const out = arrays_.outs.empty() ? nullptr : arrays_.outs[k]) {
-      store({.view = *out, .array = static_cast<int>(arrays_.inputs.size()) + k},
-            graph_.shape_of(result), cast(value, out->dtype));
+    const ShapeId shape = graph_.shape_of(graph_.results[k].node);
+    const Dims dims = flow_.shapes[shape];
+    const NodeId value = lowered_[graph_.results[k].node];
+    const View* const out = arrays_.outs.empty() ? nullptr : arrays_.outs[k];
+    const int stored = facts_[value].stored_as;
+    const int whole = out != nullptr ? kNone : whole_local(stored == kNone ? value : stored, dims);
+    if (whole != kNone) {
+      flow_.locals[whole].result = k;
       return;
     }
-    const int stored = facts_[value].stored_as;
-    int local = whole_local(stored == kNone ? value : stored, graph_.dims(result));
-    if (local == kNone) {
-      local = flow_.add_local(graph_.shape_of(result), value);
-      add_task(value, graph_.shape_of(result), flow_.memory_of(local));
+    const Memory target =
+        out != nullptr ? Memory{.view = *out, .array = static_cast<int>(arrays_.inputs.size()) + k}
+                       : flow_.memory_of(flow_.add_local(shape, value));
+    if (out == nullptr) flow_.locals[target.local].result = k;
+    const auto write = [&](const Memory& memory, ShapeId walked, NodeId values) {
+      if (out != nullptr) return store(memory, walked, cast(values, out->dtype));
+      add_task(values, walked, memory);
+    };
+    const std::vector<Part> parts =
+        target.view.shape == dims ? in_parts(value, dims) : std::vector<Part>();
+    if (parts.empty()) write(target, shape, value);
+    for (const Part& part : parts) {
+      Memory memory = target;
+      memory.view = part.window->of(target.view);
+      write(memory, flow_.shapes.id_of(part.window->shape), part.value);
     }
-    flow_.locals[local].result = k;
   }
 
  private:
@@ -148,18 +175,24 @@ class Lowering {
     return memory;
   }
 
-  // Nothing, if a reshape on the way needs a copy.
-  std::optional<Memory> place(NodeId id) const {
-    const Node& node = graph_.nodes[id];
-    if (node.kind == Kind::input)
-      return Memory{.view = arrays_.inputs[node.slot], .array = static_cast<int>(node.slot)};
-    const std::optional<Memory> whole = place(node.args[0]);
-    return whole ? moved(id, *whole) : std::nullopt;
+  // Its memory, or as far towards it as strides reach. `rest` gets the other steps, last first.
+  Memory place(NodeId id, std::vector<NodeId>& rest) const {
+    for (; graph_.nodes[id].kind != Kind::input; id = graph_.nodes[id].args[0]) rest.push_back(id);
+    const auto slot = static_cast<int>(graph_.nodes[id].slot);
+    Memory memory{.view = arrays_.inputs[slot], .array = slot};
+    for (; !rest.empty(); rest.pop_back()) {
+      const std::optional<Memory> part = moved(rest.back(), memory);
+      if (!part) break;
+      memory = *part;
+    }
+    return memory;
   }
 
   NodeId load_place(NodeId id) {
-    if (const std::optional<Memory> memory = place(id)) return load(*memory);
-    return rearranged(id, load_place(graph_.nodes[id].args[0]));
+    std::vector<NodeId> rest;
+    NodeId value = load(place(id, rest));
+    for (const NodeId step : rest | std::views::reverse) value = rearranged(step, value);
+    return value;
   }
 
   NodeId lower(NodeId id) {
@@ -193,7 +226,8 @@ class Lowering {
 
   NodeId elementwise(Node node) {
     if (has_many_leaves_) limit_leaves(node);
-    Facts facts{.shape = 0, .cost = cost_of(node)};
+    const int depth = is_long_ ? limit_depth(node) : 0;
+    Facts facts{.shape = 0, .cost = cost_of(node), .depth = depth};
     for (const NodeId argument : node.arguments()) {
       facts.shape = flow_.shapes.broadcast(facts.shape, facts_[argument].shape).value_or(0);
     }
@@ -227,6 +261,24 @@ class Lowering {
       widest = in_memory(widest);
     }
   }
+
+  // Stores the arguments that are deep, and returns the node's depth. Old ones do not count, or a
+  // backward sweep would be as deep as the forward one at each of its steps.
+  int limit_depth(Node& node) {
+    int depth = 0;
+    for (NodeId& argument : std::span(node.args).first(node.arity)) {
+      const Facts facts = facts_[argument];
+      if (facts.depth >= flow_.traits.most_depth ||
+          (facts.stored_as != kNone && ends_kernel(facts.stored_as))) {
+        argument = in_memory(argument);
+        flow_.locals[memory_of(argument).local].ends_kernel = true;
+      } else if (flow_.nodes.size() - argument < kRecentNodes) {
+        depth = std::max(depth, facts.depth);
+      }
+    }
+    return node.arity == 0 ? 0 : depth + 1;
+  }
+  bool ends_kernel(NodeId leaf) const { return flow_.locals[memory_of(leaf).local].ends_kernel; }
 
   // A function that is called twice, say for its value and its derivative, repeats its numbers.
   NodeId merged(const Node& node, const Facts& facts) {
@@ -386,44 +438,96 @@ class Lowering {
       return probe.view.is_row_major() ? value : add_leaf(row_major_copy(value, whole));
     }
     if (uses_[argument] <= 1) {
-      if (const std::optional<NodeId> direct = on_moved_leaves(id, value)) return *direct;
+      const std::optional<NodeId> direct = on_moved_leaves(value, [&](NodeId leaf) {
+        const std::optional<Memory> memory = moved(id, memory_of(leaf));
+        return memory ? std::optional(add_leaf(*memory)) : std::nullopt;
+      });
+      if (direct) return *direct;
     }
     std::optional<Memory> memory = moved(id, memory_of(in_memory(value)));
     if (!memory) memory = moved(id, row_major_copy(value, whole));
     return add_leaf(memory.value_or(Memory{}));
   }
 
-  // The value's steps again, with that view or reshape of each leaf. No data moves.
-  std::optional<NodeId> on_moved_leaves(NodeId id, NodeId value) {
-    std::map<NodeId, NodeId> copies;
-    std::map<NodeId, Memory> leaves;
-    for (std::vector<NodeId> stack = {value}; !stack.empty();) {
-      const NodeId next = stack.back();
-      stack.pop_back();
-      const Facts& facts = facts_[next];
-      if (facts.shape == 0 || !copies.emplace(next, 0).second) continue;
-      if (facts.has_index || copies.size() > kMostMovedSteps) return std::nullopt;
-      if (!is_leaf(flow_.nodes[next]) && facts.stored_as == kNone) {
-        std::ranges::copy(flow_.nodes[next].arguments(), std::back_inserter(stack));
+  // The value's steps again, on move(leaf) for each leaf. No data moves.
+  template <class Move>
+  std::optional<NodeId> on_moved_leaves(NodeId value, const Move& move) {
+    std::map<NodeId, NodeId> copies = steps_under(value);
+    const bool has_room =
+        has_many_leaves_ || std::ssize(flow_.leaves) < flow_.traits.most_operands / 3;
+    if (copies.empty() || !has_room) return std::nullopt;
+    for (auto& [original, copy] : copies) {
+      if (is_stored(original)) {
+        const std::optional<NodeId> leaf = move(in_memory(original));
+        if (!leaf) return std::nullopt;
+        copy = *leaf;
         continue;
       }
-      const std::optional<Memory> memory = moved(id, memory_of(in_memory(next)));
-      if (!memory) return std::nullopt;
-      leaves.emplace(next, *memory);
-    }
-    if (!has_many_leaves_ &&
-        std::ssize(flow_.leaves) + std::ssize(leaves) > flow_.traits.most_operands / 3)
-      return std::nullopt;
-    for (auto& [original, copy] : copies) {
       Node node = flow_.nodes[original];
       for (NodeId& argument : std::span(node.args).first(node.arity)) {
         if (const auto found = copies.find(argument); found != copies.end())
           argument = found->second;
       }
-      const auto leaf = leaves.find(original);
-      copy = leaf != leaves.end() ? add_leaf(leaf->second) : elementwise(node);
+      copy = elementwise(node);
     }
     return copies[value];
+  }
+
+  bool is_stored(NodeId id) const {
+    return is_leaf(flow_.nodes[id]) || facts_[id].stored_as != kNone;
+  }
+
+  // The keys are the nodes that lead to it from memory, but for scalars. None, if they cannot move.
+  std::map<NodeId, NodeId> steps_under(NodeId value) const {
+    std::map<NodeId, NodeId> steps;
+    for (std::vector<NodeId> stack = {value}; !stack.empty();) {
+      const NodeId id = stack.back();
+      stack.pop_back();
+      if (facts_[id].shape == 0 || !steps.emplace(id, 0).second) continue;
+      if (facts_[id].has_index || steps.size() > kMostMovedSteps) return {};
+      if (!is_stored(id)) std::ranges::copy(flow_.nodes[id].arguments(), std::back_inserter(stack));
+    }
+    return steps;
+  }
+
+  // The windows that fill the local array which is this leaf, if there are few and it has that
+  // shape.
+  std::span<const Part> parts_of(NodeId leaf, const Dims& shape) const {
+    const Memory& memory = memory_of(leaf);
+    const auto found = parts_.find(memory.local);
+    if (found == parts_.end() || found->second.size() > kMostParts) return {};
+    const Dataflow::Local& local = flow_.locals[memory.local];
+    const bool is_whole = local.written == local.view.size() && memory.view.shape == shape &&
+                          is_same_view(memory.view, local.view);
+    return is_whole ? found->second : std::span<const Part>();
+  }
+
+  // A value that is computed from a concatenation, in each of its parts. That then needs no memory.
+  std::vector<Part> in_parts(NodeId value, const Dims& shape) {
+    std::vector<Part> parts;
+    for (const auto& [id, unused] :
+         parts_.empty() ? std::map<NodeId, NodeId>() : steps_under(value)) {
+      if (!parts.empty() || !is_leaf(flow_.nodes[id])) continue;
+      std::ranges::copy(parts_of(id, shape), std::back_inserter(parts));
+    }
+    const auto is_narrow = [&](const Part& part) {
+      const int last = shape.size() - 1;
+      return last < 0 || part.window->shape[last] < std::min(shape[last], kLeastPartWidth);
+    };
+    if (std::ranges::any_of(parts, is_narrow)) return {};
+    for (Part& part : parts) {
+      const std::optional<NodeId> own = on_moved_leaves(value, [&](NodeId leaf) {
+        for (const Part& other : parts_of(leaf, shape)) {
+          if (*other.window == *part.window) return std::optional(other.value);
+        }
+        Memory memory = memory_of(leaf);
+        memory.view = part.window->of(broadcast_view(memory.view, shape));
+        return std::optional(add_leaf(memory));
+      });
+      if (!own) return {};
+      part.value = *own;
+    }
+    return parts;
   }
 
   // A gather or a scatter: a task of its own, from two arrays to a third.
@@ -446,6 +550,7 @@ class Lowering {
                                       : flow_.add_local(shape, node.args[0], false);
     add_task(node.args[0], walked,
              {.view = graph_.windows[node.slot].of(flow_.locals[local].view), .local = local});
+    parts_[local].push_back({&graph_.windows[node.slot], node.args[0]});
     return add_leaf(flow_.memory_of(local), shape);
   }
 
@@ -491,19 +596,24 @@ class Lowering {
   std::vector<double> uses_;  // of each element of a Graph's node, on average, if it has views
   std::vector<Facts>& facts_;
   std::map<std::tuple<NodeId, ShapeId, ShapeId, u64, Kind, Op>, NodeId> combined_;
+  std::map<int, std::vector<Part>> parts_;  // by the local array that embeds fill
   bool has_many_leaves_;
+  bool is_long_;
   std::vector<std::vector<NodeId>> leaves_of_;  // by node, if it has
   int hoisted_values_ = 0;
   i64 hoisted_bytes_ = 0;
 };
 
 bool stores_over_part_of_a_load(const Dataflow& flow) {
+  ViewIndex loads;
+  for (std::size_t k = 0; k < flow.leaves.size(); ++k) {
+    if (flow.leaves[k].array != kNone) loads.add(flow.leaves[k].view, k);
+  }
   return std::ranges::any_of(flow.tasks, [&](const Dataflow::Task& task) {
     const View& target = task.target.view;
-    return task.target.array != kNone && std::ranges::any_of(flow.leaves, [&](const Memory& leaf) {
-             return leaf.array != kNone && !is_same_view(leaf.view, target) &&
-                    may_overlap(leaf.view, target);
-           });
+    return task.target.array != kNone && loads.any(target, [&](std::size_t k) {
+      return !is_same_view(flow.leaves[k].view, target) && may_overlap(flow.leaves[k].view, target);
+    });
   });
 }
 
@@ -529,6 +639,7 @@ Dataflow::Dataflow(const Graph& graph, const Arrays& arrays, Options options)
       shapes(graph.shapes) {
   Lowering lowering(graph, arrays, options, *this);
   for (int k = 0; k < std::ssize(graph.results); ++k) lowering.add_result(k);
+  std::erase_if(tasks, [](const Task& task) { return task.is_dropped; });
 
   has_partial_overlap = last_epoch != 0 || stores_over_part_of_a_load(*this);
 

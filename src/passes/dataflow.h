@@ -34,7 +34,8 @@ struct Dataflow {
     View view;
     int result = kNone;
     bool is_hoisted = false;
-    i64 written = 0;  // elements; the others are zeros
+    bool ends_kernel = false;  // it cuts a long function, so its values are not forwarded
+    i64 written = 0;           // elements; the others are zeros
   };
   struct Task {
     NodeId value;
@@ -45,6 +46,7 @@ struct Dataflow {
     Op combiner{};
     RowAxes rows = {};
     bool lies_across = false;  // the next row is closer in memory than the next term
+    bool is_dropped = false;   // a later one overwrites it; only while the Dataflow is built
   };
 
   struct Facts {
@@ -52,6 +54,7 @@ struct Dataflow {
     int cost = 0;           // of the work at this shape that leads to the node, capped
     int exemplar = kNone;   // its largest leaf, whose order of dimensions a new array takes
     int stored_as = kNone;  // the leaf node that holds its values
+    int depth = 0;          // of the recent steps that lead to it
     bool has_index = false;
   };
 

@@ -1,9 +1,5 @@
 #include "passes/epochs.h"
 
-#include <algorithm>
-
-#include "layout/overlap.h"
-
 namespace lastbit {
 
 bool is_same_view(const View& a, const View& b) {
@@ -11,33 +7,33 @@ bool is_same_view(const View& a, const View& b) {
 }
 
 std::optional<std::size_t> Epochs::store_to(const View& view) {
-  for (const std::size_t task : stores_) {
-    if (is_same_view(flow_.tasks[task].target.view, view)) return task;
-  }
-  if (std::ranges::any_of(stores_, [&](std::size_t task) {
-        return may_overlap(flow_.tasks[task].target.view, view);
-      })) {
+  std::optional<std::size_t> same;
+  bool overlaps = false;
+  stores_.any(view, [&](std::size_t k) {
+    const Dataflow::Task& task = flow_.tasks[k];
+    if (task.is_dropped) return false;
+    if (is_same_view(task.target.view, view)) same = k;
+    overlaps = overlaps || (!same && may_overlap(task.target.view, view));
+    return same.has_value();
+  });
+  if (overlaps && !same) {
     stores_.clear();
     loads_.clear();
     ++flow_.last_epoch;
   }
-  return std::nullopt;
+  return same;
 }
 
 std::optional<NodeId> Epochs::value_of(const View& view) {
   if (const auto task = store_to(view)) return flow_.tasks[*task].value;
-  for (const NodeId leaf : loads_) {
-    if (is_same_view(flow_.leaves[flow_.nodes[leaf].slot].view, view)) return leaf;
+  for (auto [load, end] = loads_.equal_range(view.data); load != end; ++load) {
+    if (is_same_view(flow_.leaves[flow_.nodes[load->second].slot].view, view)) return load->second;
   }
   return std::nullopt;
 }
 
 void Epochs::overwrite(const View& view) {
-  const auto dropped = store_to(view);
-  if (!dropped) return;
-  flow_.tasks.erase(flow_.tasks.begin() + static_cast<std::ptrdiff_t>(*dropped));
-  std::erase(stores_, *dropped);
-  for (std::size_t& task : stores_) task -= task > *dropped ? 1 : 0;
+  if (const auto task = store_to(view)) flow_.tasks[*task].is_dropped = true;
 }
 
 }  // namespace lastbit

@@ -2,9 +2,10 @@
 // before that epoch's stores, unless it is of exactly the elements that one of them wrote.
 #pragma once
 
+#include <map>
 #include <optional>
-#include <vector>
 
+#include "layout/overlap.h"
 #include "passes/dataflow.h"
 
 namespace lastbit {
@@ -16,18 +17,20 @@ class Epochs {
   // Each of these two starts a new epoch if a store of this one overlaps the view only in part.
   // The node with the view's present values, if this epoch has loaded or stored them.
   std::optional<NodeId> value_of(const View& view);
-  // Drops the task of this epoch that stores exactly there, if there is one.
+  // Drops the task of this epoch that stores exactly there, if there is one, by marking it.
   void overwrite(const View& view);
 
-  void add_load(NodeId leaf) { loads_.push_back(leaf); }
-  void add_store(std::size_t task) { stores_.push_back(task); }
+  void add_load(NodeId leaf) {
+    loads_.emplace(flow_.leaves[flow_.nodes[leaf].slot].view.data, leaf);
+  }
+  void add_store(std::size_t task) { stores_.add(flow_.tasks[task].target.view, task); }
 
  private:
   std::optional<std::size_t> store_to(const View& view);
 
   Dataflow& flow_;
-  std::vector<NodeId> loads_;
-  std::vector<std::size_t> stores_;
+  std::multimap<const void*, NodeId> loads_;  // by address
+  ViewIndex stores_;
 };
 
 bool is_same_view(const View& a, const View& b);

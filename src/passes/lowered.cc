@@ -101,7 +101,8 @@ std::shared_ptr<const Lowered> cached(const Graph& graph, const Arrays& arrays, 
   if (auto known = cache.find(key.bytes())) return known;
   auto fresh = std::make_shared<const Lowered>(
       graph, arrays, backend_of(arrays.device).traits(arrays.device), merges);
-  const std::size_t bytes = key.bytes().size() + fresh->size_in_bytes();
+  // The step of an optimiser must not evict all others, nor they it.
+  const std::size_t bytes = std::min(key.bytes().size() + fresh->size_in_bytes(), kMostBytes / 8);
   return cache.add(std::string(key.bytes()), std::move(fresh), bytes);
 }
 
@@ -122,6 +123,7 @@ Lowered::Lowered(const Graph& graph, const Arrays& arrays, const Traits& traits,
     if (passes[k].compiled->kernel().is_indexed()) undoable_passes = k;
   }
   Buffers buffers(flow, passes);
+  if (traits.runs_together) find_batches(passes, flow, arrays);
   offsets = std::move(buffers.offsets);
   scratch_bytes = buffers.bytes;
   locals = std::move(flow.locals);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <iterator>
 #include <numeric>
+#include <ranges>
+#include <unordered_map>
 #include <utility>
 
 #include "layout/shape.h"
@@ -16,6 +18,11 @@ constexpr int kNone = Dataflow::kNone;
 constexpr int kUnknown = -2;
 // In a group that holds its rows. Each takes shared memory on a GPU, and may be a sweep.
 constexpr int kMostReductions = 24;
+// A task looks for its place among so many of the last groups, which keeps the work linear.
+constexpr int kMostCandidates = 256;
+// With more arrays than this, stores that share none are kept apart. They then have one Kernel
+// between them, and one of many streams would be slower anyway.
+constexpr int kFewArrays = 16;
 
 // visit(group's axis, task's axis) for each pair, if the extents other than 1 agree. `skipped` are
 // axes of the group.
@@ -67,6 +74,39 @@ std::vector<std::pair<int, int>> by_epoch(const Dataflow& flow) {
   return order;
 }
 
+// Numbers the tasks so that those agree which share an array or a step that is no scalar.
+std::vector<NodeId> families_of(const Dataflow& flow) {
+  const auto count = static_cast<NodeId>(flow.nodes.size());
+  std::vector<NodeId> parents(count + flow.locals.size() + flow.array_count);
+  std::iota(parents.begin(), parents.end(), 0);
+  const auto root = [&](NodeId id) {
+    while (parents[id] != id) id = parents[id] = parents[parents[id]];
+    return id;
+  };
+  const auto of_memory = [&](const Dataflow::Memory& memory) {
+    return static_cast<NodeId>(
+        count + (memory.local != kNone ? memory.local : flow.locals.size() + memory.array));
+  };
+  const auto is_scalar = [&](NodeId id) {
+    return flow.shapes[flow.facts[id].shape].product() == 1;
+  };
+  for (NodeId id = 0; id < count; ++id) {
+    const Node& node = flow.nodes[id];
+    if (node.kind == Kind::input && !is_scalar(id))
+      parents[root(id)] = root(of_memory(flow.leaves[node.slot]));
+    for (const NodeId argument : node.arguments()) {
+      if (!is_scalar(argument)) parents[root(argument)] = root(id);
+    }
+  }
+  for (const Task& task : flow.tasks) {
+    if (!is_scalar(task.value)) parents[root(task.value)] = root(of_memory(task.target));
+  }
+  std::vector<NodeId> families;
+  families.reserve(flow.tasks.size());
+  for (const Task& task : flow.tasks) families.push_back(root(of_memory(task.target)));
+  return families;
+}
+
 // Places one task after another. Groups keep their order once they are made, so the last group that
 // a node reads is found only once.
 class Grouping {
@@ -76,6 +116,7 @@ class Grouping {
         last_read_(flow.nodes.size(), kUnknown),
         last_writer_(flow.locals.size(), kNone),
         visited_(flow.nodes.size()) {
+    if (flow.array_count > kFewArrays) families_ = families_of(flow);
     int before = 0;
     for (const auto& [key, task] : by_epoch(flow)) {
       if (key / 2 != before / 2) first_open_ = static_cast<int>(order_.size());
@@ -190,7 +231,7 @@ class Grouping {
       if (last_read_[id] != last || !is_forwarded) return false;
       if (node.kind != Kind::input) return true;
       const std::optional<int> writer = group.writer_of(flow_, flow_.leaves[node.slot], shape);
-      is_forwarded = writer.has_value();
+      is_forwarded = writer && !flow_.locals[flow_.leaves[node.slot].local].ends_kernel;
       waits_for_rows = waits_for_rows || (writer && flow_.tasks[*writer].action == Action::reduce);
       return false;
     });
@@ -206,6 +247,10 @@ class Grouping {
     const Task& task = flow_.tasks[index];
     Open& group = groups_[to];
     group.tasks.push_back(index);
+    if (!families_.empty()) {
+      std::vector<int>& own = groups_of_family_[families_[index]];
+      if (own.empty() || own.back() != to) own.push_back(to);
+    }
     if (task.target.local != kNone)
       last_writer_[task.target.local] = later(to, last_writer_[task.target.local]);
     if (flow_.is_indexed(task)) last_indexed_ = later(to, last_indexed_);
@@ -220,10 +265,14 @@ class Grouping {
     group.holds_rows = group.holds_rows || (group.has_scans && group.reductions != 0);
   }
 
+  int first_candidate(int first) const {
+    return std::max(first, static_cast<int>(order_.size()) - kMostCandidates);
+  }
+
   // Smaller work goes before larger where it can, so that a later task of the larger group may read
   // it and still join.
   int add_group(const Dims& shape, int first, bool is_last) {
-    auto at = is_last ? order_.end() : order_.begin() + first;
+    auto at = is_last ? order_.end() : order_.begin() + first_candidate(first);
     while (at != order_.end() && groups_[*at].shape.product() <= shape.product()) ++at;
     groups_.push_back({{shape}});
     for (at = order_.insert(at, static_cast<int>(groups_.size() - 1)); at != order_.end(); ++at)
@@ -241,11 +290,14 @@ class Grouping {
       least = std::max({least, position(last_reader_[task.target.array]), position(last_indexed_)});
     if (position(last) >= least && join_if_forwarded(index, last)) return;
     const int first = std::max(least, position(last) + 1);
-    for (auto k = static_cast<int>(order_.size()); k-- > first;) {
-      const Open& group = groups_[order_[k]];
-      if (!group.rows.is_reversed || task.rows.is_reversed) {
-        if (suits(task, group)) return add(index, order_[k]);
-      }
+    const bool keeps_apart =
+        !families_.empty() && task.action == Action::store && flow_.shape_of(task).product() > 1;
+    const std::vector<int>& candidates = keeps_apart ? groups_of_family_[families_[index]] : order_;
+    for (const int k : candidates | std::views::reverse | std::views::take(kMostCandidates)) {
+      const Open& group = groups_[k];
+      const bool is_open =
+          group.position >= first && (!group.rows.is_reversed || task.rows.is_reversed);
+      if (is_open && suits(task, group)) return add(index, k);
     }
     add(index, add_group(flow_.shape_of(task), first, is_store));
   }
@@ -258,6 +310,8 @@ class Grouping {
   std::vector<int> last_read_;    // by node
   std::vector<int> last_writer_;  // by local array
   std::vector<int> last_reader_;  // by the caller's array
+  std::vector<NodeId> families_;  // by task, if there are many arrays
+  std::unordered_map<NodeId, std::vector<int>> groups_of_family_;
   std::vector<u32> visited_;
   u32 stamp_ = 0;
   std::vector<NodeId> stack_;

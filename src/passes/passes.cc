@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "ir/guards.h"
@@ -162,21 +163,23 @@ class Extraction {
   FusedPass pass_{nullptr, {}};
 };
 
+// Of the caller's memory.
+View address_of(const Memory& memory, const Arrays& arrays) {
+  View view = memory.view;
+  view.data = advanced(arrays[memory.array]->data, reinterpret_cast<i64>(view.data));
+  return view;
+}
+
 // Copies the caller's memory before a pass overwrites it, if a later one must see it as it was.
 std::vector<FusedPass> with_saved_inputs(std::vector<FusedPass> passes, Dataflow& flow,
                                          const Arrays& arrays) {
   struct Store {
-    View view;
-    AddressRange range;
-    int epoch;
+    const Memory* memory;
     std::size_t pass;
   };
-  const auto located = [&](const Memory& memory) {
-    View view = memory.view;
-    view.data = advanced(arrays[memory.array]->data, reinterpret_cast<i64>(view.data));
-    return view;
-  };
+  const auto located = [&](const Memory& memory) { return address_of(memory, arrays); };
   std::vector<Store> stores;
+  ViewIndex stored;
   std::vector<std::vector<FusedPass>> copies(passes.size());  // to run before each pass
   const auto saved = [&](const Memory& input, std::vector<FusedPass>& before) {
     for (const FusedPass& copy : before) {
@@ -196,17 +199,19 @@ std::vector<FusedPass> with_saved_inputs(std::vector<FusedPass> passes, Dataflow
     for (Memory& input : std::span(pass.operands).first(pass.compiled->kernel().input_count)) {
       if (input.array == kNone || stores.empty()) continue;
       const View view = located(input);
-      const AddressRange range = range_of(view);
-      const auto first = std::ranges::find_if(stores, [&](const Store& store) {
-        return store.epoch >= input.epoch && store.range.meets(range) &&
-               may_overlap(view, store.view);
+      std::size_t first = k;
+      stored.any(view, [&](std::size_t index) {
+        const auto [memory, writer] = stores[index];
+        if (writer < first && memory->epoch >= input.epoch && may_overlap(view, located(*memory)))
+          first = writer;
+        return false;
       });
-      if (first != stores.end()) input = saved(input, copies[first->pass]);
+      if (first != k) input = saved(input, copies[first]);
     }
     for (const Memory& output : pass.outputs()) {
       if (output.array == kNone || k + 1 == passes.size()) continue;
-      const View view = located(output);
-      stores.push_back({view, range_of(view), output.epoch, k});
+      stored.add(located(output), stores.size());
+      stores.push_back({&output, k});
     }
   }
   std::vector<FusedPass> all;
@@ -234,6 +239,49 @@ std::vector<FusedPass> plan_passes(Dataflow& flow, const Arrays& arrays) {
   if (passes.size() == 1 || std::ranges::none_of(passes, &FusedPass::writes_callers_memory))
     return passes;
   return with_saved_inputs(std::move(passes), flow, arrays);
+}
+
+void find_batches(std::span<FusedPass> passes, const Dataflow& flow, const Arrays& arrays) {
+  std::vector<std::pair<View, bool>> used;  // of the caller's memory, and whether it is written
+  ViewIndex index;
+  std::set<int> written_locals;
+  // Adds what the pass uses, unless that shows it to depend on the batch, or to need a copy.
+  const auto joins = [&](const FusedPass& pass) {
+    const Kernel& kernel = pass.compiled->kernel();
+    if (kernel.has_rows || kernel.is_indexed() || pass.shape.product() == 0) return false;
+    const std::size_t own = used.size();
+    for (int k = 0; k < std::ssize(pass.operands); ++k) {
+      const Memory& operand = pass.operands[k];
+      const bool writes = k >= kernel.input_count;
+      if (operand.local != kNone) {
+        const Dataflow::Local& local = flow.locals[operand.local];
+        const bool is_whole_result = local.result != kNone && local.written >= local.view.size();
+        if (writes ? !is_whole_result : written_locals.contains(operand.local)) return false;
+        if (writes) written_locals.insert(operand.local);
+      }
+      if (operand.array == kNone) continue;
+      const View view = address_of(operand, arrays);
+      const bool clashes = index.any(view, [&](std::size_t other) {
+        const auto& [earlier, is_written] = used[other];
+        return (writes || is_written) && (other < own || !same_elements(earlier, view)) &&
+               may_overlap(earlier, view);
+      });
+      if (clashes) return false;
+      index.add(view, used.size());
+      used.emplace_back(view, writes);
+    }
+    return true;
+  };
+  for (std::size_t first = 0; first < passes.size(); first += passes[first].batch) {
+    used.clear();
+    index.clear();
+    written_locals.clear();
+    std::size_t end = first;
+    while (end < passes.size() && passes[end].compiled == passes[first].compiled &&
+           passes[end].zeroed.empty() && joins(passes[end]))
+      ++end;
+    passes[first].batch = std::max<std::size_t>(end - first, 1);
+  }
 }
 
 }  // namespace lastbit

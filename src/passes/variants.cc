@@ -1,5 +1,6 @@
 // A finished Recording's variants: without writes, on one part of its arrays, and on a batch.
 #include <algorithm>
+#include <map>
 
 #include "ir/graph.h"
 #include "lastbit/recording.h"
@@ -40,12 +41,11 @@ std::unique_ptr<Recording> Recording::duplicate() const {
 std::unique_ptr<Recording> Recording::without_writes() const {
   std::unique_ptr<Recording> copy = duplicate();
   Graph& graph = *copy->graph_;
-  const auto latest = [&](NodeId place, NodeId before) {
-    std::optional<NodeId> value;
-    for (const Graph::Store& store : graph.stores) {
-      if (store.place == place && store.position <= before) value = store.value;
-    }
-    return value;
+  std::map<NodeId, NodeId> latest;  // by place
+  auto store = graph.stores.begin();
+  const auto store_before = [&](NodeId id) {
+    for (; store != graph.stores.end() && store->position <= id; ++store)
+      latest[store->place] = store->value;
   };
   const auto end = static_cast<NodeId>(graph.nodes.size());
   for (NodeId id = 0; id < end; ++id) {
@@ -55,15 +55,18 @@ std::unique_ptr<Recording> Recording::without_writes() const {
                         "pass the slices as arguments");
     }
     if (node.kind != Kind::load) continue;
-    if (const std::optional<NodeId> value = latest(node.args[0], id)) {
+    store_before(id);
+    if (const auto found = latest.find(node.args[0]); found != latest.end()) {
       node.kind = Kind::identity;
-      node.args[0] = *value;
+      node.args[0] = found->second;
     }
   }
+  store_before(end);
   for (const NodeId input : graph.inputs) {
-    if (const std::optional<NodeId> value = latest(input, end)) {
-      graph.results.push_back(
-          {copy.get(), graph.broadcast(*value, graph.shape_of(input)), graph.nodes[input].dtype});
+    graph.details[input].is_written = false;
+    if (const auto found = latest.find(input); found != latest.end()) {
+      graph.results.push_back({copy.get(), graph.broadcast(found->second, graph.shape_of(input)),
+                               graph.nodes[input].dtype});
     }
   }
   graph.stores.clear();

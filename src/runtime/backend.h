@@ -36,6 +36,10 @@ class Executable {
   // The pass is not empty, and an output overlaps an input only element for element. Callers hold a
   // DefaultFloatMode.
   virtual void run(const Pass& pass, Library& library) const = 0;
+  // None of the passes reads or writes what another writes.
+  virtual void run_together(std::span<const Pass> passes, Library& library) const {
+    for (const Pass& pass : passes) run(pass, library);
+  }
   // Whether its first run would wait for a compiler.
   virtual bool is_new() const { return false; }
   // Adds that work to `jobs`, which may then run side by side.
@@ -44,7 +48,9 @@ class Executable {
 
 // What shapes the division of a Graph into Kernels.
 struct Traits {
-  int most_operands;  // of a Kernel
+  int most_operands;   // of a Kernel
+  int most_depth;      // of the steps of a long function that one Kernel takes, one after the other
+  bool runs_together;  // it pays to give it like passes at once
   // Then no size and no number has a say in a Kernel, but for the length of a row that is held.
   bool compiles;
   i64 hoisted_bytes;  // of work on broadcast operands, kept at once

@@ -20,7 +20,6 @@ namespace lastbit {
 namespace stored {
 namespace {
 
-constexpr int kMostNestedViews = 2000;  // lowering recurses through them
 constexpr double kMostDimensions = 1 << 16;
 
 const Operation* find_operation(std::string_view name) {
@@ -271,20 +270,18 @@ class Reader : Scanner {
 
   NodeId view() {
     const NodeId x = any();
-    return nested(graph_.view(x, window(graph_.shapes[shape_], graph_.dims(x))), x);
+    return graph_.view(nestable(x), window(graph_.shapes[shape_], graph_.dims(x)));
   }
 
   NodeId reshape() {
     const NodeId x = any();
     require(graph_.dims(x).product() == graph_.shapes[shape_].product(), "the sizes differ");
-    return nested(graph_.reshape(x, shape_), x);
+    return graph_.reshape(nestable(x), shape_);
   }
 
-  NodeId nested(NodeId id, NodeId x) {
-    if (graph_.details[id].is_place) {
-      require((view_depths_[id] = view_depths_[x] + 1) <= kMostNestedViews, "views nest too deep");
-    }
-    return id;
+  NodeId nestable(NodeId x) const {
+    require(graph_.details[x].depth < Graph::kMostNestedViews, "views nest too deep");
+    return x;
   }
 
   NodeId indexed(bool gathers) {
@@ -423,7 +420,7 @@ class Reader : Scanner {
     const NodeId target = place();
     shape_ = graph_.shape_of(target);
     const NodeId stored_value = typed(fitting(value()), dtype_of(target));
-    graph_.stores.push_back({target, stored_value, static_cast<NodeId>(graph_.nodes.size())});
+    graph_.store(target, stored_value);
   }
 
   Expr result() {
@@ -443,7 +440,6 @@ class Reader : Scanner {
   // Of the value being defined:
   DType dtype_ = DType::float32;
   ShapeId shape_ = 0;
-  std::map<NodeId, int> view_depths_;
   std::map<NodeId, std::vector<u32>> unfinished_;  // the windows so far, by the last embed
 };
 

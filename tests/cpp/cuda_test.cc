@@ -201,6 +201,22 @@ TEST(CudaSource, GathersAndScattersCompile) {
   }
 }
 
+TEST(CudaSource, ABatchCompiles) {
+  constexpr i64 kArrays = 30;
+  std::vector<float> memory(kArrays * 128);
+  std::vector<View> arrays;
+  Recording recording({});
+  for (i64 k = 0; k < kArrays; ++k) {
+    Expr x = recording.input(float32, arrays.emplace_back(&memory[k * 128], Dims{k + 64}).shape);
+    x *= 2;
+  }
+  recording.finish({});
+  const std::string source = recording.cuda_source(arrays);
+  EXPECT_NE(source.find("// In 2 launches"), std::string::npos);
+  EXPECT_NE(source.find("Batch<Kernel::Arguments"), std::string::npos);
+  EXPECT_TRUE(compiler().compile(source).starts_with("\177ELF"));
+}
+
 // Their threads run here, last to first, since the order must not matter.
 TEST(CudaSource, ThreadsGatherAndScatterInOrder) {
   std::vector<float> table = {1, 2, 3, 4, 5, 6};

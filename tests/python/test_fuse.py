@@ -386,19 +386,29 @@ def test_limits():
             x = x + 1
         return x
 
-    assert lb.fuse(chain, strict=True)(np.zeros(2), 2000).tolist() == [2000, 2000]
-    with pytest.raises(ValueError, match=r"2,?000"):
+    assert lb.fuse(chain, strict=True)(np.zeros(2), 100_000).tolist() == [100_000] * 2
+    with pytest.raises(ValueError, match=r"100,?000"):
         lb.fuse(chain, strict=True)(np.zeros(2), 10**9)
-    assert lb.fuse(chain)(np.zeros(2), 7001).tolist() == [7001, 7001]
+    assert lb.fuse(chain)(np.zeros(2), 150_001).tolist() == [150_001] * 2
+    assert lb.grad(lambda x: chain(x * x, 99_000))(3.0) == 6
 
     def total(*arrays):
         return sum(arrays)
 
-    assert lb.fuse(total, strict=True)(*np.ones((64, 2))).tolist() == [64, 64]
+    assert lb.fuse(total, strict=True)(*np.ones((10_000, 2))).tolist() == [10_000] * 2
     with pytest.raises(ValueError, match=r"at most \d+ arrays"):
-        lb.fuse(total, strict=True)(*np.ones((1500, 2)))
-    assert lb.fuse(total)(*np.ones((1500, 2))).tolist() == [1500, 1500]
-    assert sum(lb.fuse(lambda x: [x * k for k in range(1500)])(np.ones(1))) == 1500 * 1499 / 2
+        lb.fuse(total, strict=True)(*np.ones((10_001, 2)))
+    assert lb.fuse(total)(*np.ones((10_500, 2))).tolist() == [10_500] * 2
+    assert sum(lb.fuse(lambda x: [x * k for k in range(10_500)])(np.ones(1))) == 10_500 * 10_499 / 2
+
+
+def test_views_nest_to_any_depth():
+    def shrink(x):
+        for _ in range(4500):
+            x = x[1:]
+        return x * 2
+
+    assert lb.fuse(shrink)(np.arange(4502.0)).tolist() == [9000, 9002]
 
 
 def test_printing():

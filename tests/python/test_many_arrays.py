@@ -1,5 +1,7 @@
 """A call within the limits has derivatives and batches, whose recordings are far past them."""
 
+import re
+
 import lastbit as lb
 import numpy as np
 import pytest
@@ -64,6 +66,61 @@ def test_no_kernel_has_more_operands_than_compile_quickly():
     counts = [kernel.count("= Operand<") for kernel in recording.cuda_source(xs).split("// Pass")]
     assert max(counts) <= 192
     assert len(counts) < 40
+
+
+def momentum(weights, means, rate):
+    for mean in means:
+        mean *= 0.5
+    for weight, mean in zip(weights, means, strict=True):
+        mean += weight
+        weight -= rate * mean
+
+
+def test_arrays_of_many_shapes_share_a_kernel_and_few_launches():
+    weights, means = ([np.ones((3, 4 * (1 + k % 40)), "f4") for k in range(150)] for _ in range(2))
+    passes = lb.fuse(momentum).program(weights, means, 0.1).split("// Pass")[1:]
+    assert len(passes) == 150
+    assert len({text.partition("\n")[2] for text in passes}) == 1
+    source = lb.fuse(momentum).cuda_source(weights, means, 0.1)
+    assert source.count("// Pass") == 1
+    assert int(re.search(r"In (\d+) launches", source)[1]) <= 12
+
+
+def test_many_arrays_that_overlap_or_are_reduced(device, rng):
+    def clipped(weights, means, rate):
+        momentum(weights, means, rate * np.maximum(-1, -sum((x * x).sum() for x in means)))
+        return [x + y for x, y in zip(weights, means, strict=True)]
+
+    def run(f, put, get):
+        memory = put(start)
+        views = [memory[a : a + n] for a, n in zip(starts, [*sizes, *sizes], strict=True)]
+        return [get(x).tolist() for x in [*f(views[:40], views[40:], 0.5), memory]]
+
+    for room in 10**5, 3000, 300:
+        start, starts = rng.integers(-3, 4, room + 9).astype("f8"), rng.integers(0, room, 80)
+        sizes = rng.integers(1, 9, 40)
+        fused = lb.fuse(clipped, strict=True)
+        assert run(fused, device.put, device.get) == run(clipped, np.array, np.array)
+
+
+def test_a_long_function_is_cut_for_the_gpus_compiler(device):
+    def chain(x):
+        for _ in range(5000):
+            x = x * -1 + 1
+        return x
+
+    for f, expected in (lb.fuse(chain, strict=True), 3), (lb.grad(chain), 1):
+        passes = f.cuda_source(np.ones(4)).split("// Pass")[1:]
+        assert max(text.count("const auto v") for text in passes) < 3000
+        assert len({text.partition("\n")[2] for text in passes}) < 8
+        assert device.get(f(device.put([3.0]))) == expected
+
+
+def test_the_gradient_of_many_slices():
+    def f(x):
+        return sum(x[k : k + 1] * k for k in [*range(300), *range(300)])
+
+    assert lb.grad(f)(np.ones(300)).tolist() == list(range(0, 600, 2))
 
 
 def test_three_orders_in_pytorch(torch_device, rng):

@@ -260,6 +260,17 @@ def test_views_of_computed_values_move_no_data():
     assert lb.fuse(heads).program(np.ones((8, 24)), np.ones(24)).count("// Pass") == 1
 
 
+def test_a_result_is_computed_from_the_parts_of_a_join(rng):
+    def rotary(x, cos, sin):
+        return x * cos + np.concatenate([-x[:, 16:], x[:, :16]], -1) * sin
+
+    x, cos, sin = (rng.random(shape) for shape in [(5, 32), (32,), (5, 1)])
+    fused, expected = lb.fuse(rotary), rotary(x, cos, sin)
+    assert fused.program(x, cos, sin).count("// Pass") == 1
+    assert_same(fused(x, cos, sin), expected)
+    assert_same(fused(x, cos, sin, out=x), expected)
+
+
 def test_a_long_formula_under_many_views():
     def f(x):
         for _ in range(25):

@@ -1,5 +1,7 @@
 #include "backends/cpu/backend.h"
 
+#include <limits>
+
 #include "backends/cpu/estimate.h"
 #include "backends/cpu/indexed.h"
 #include "backends/cpu/map_executable.h"
@@ -34,6 +36,8 @@ class Cpu final : public Backend {
  public:
   Traits traits(Device /*device*/) const override {
     return {.most_operands = 768,  // or their buffers would crowd the cache
+            .most_depth = std::numeric_limits<int>::max(),
+            .runs_together = false,
             .compiles = false,
             .hoisted_bytes = thresholds().hoisted_bytes,
             .longest_row_bytes = thresholds().longest_row_bytes,

@@ -8,6 +8,7 @@
 #include <sstream>
 #include <vector>
 
+#include "backends/cuda/batches.h"
 #include "backends/cuda/driver.h"
 #include "backends/cuda/half_tables.h"
 #include "backends/cuda/indexed.h"
@@ -33,6 +34,8 @@ Machine machine_of(Device device) {
 Traits traits_of(Machine machine) {
   constexpr i64 kBlockTerms = i64{kMostTeams} * kWarp * kMostHeld;
   return {.most_operands = 192,  // NVRTC's time grows with their square, to 40 s at 1,000
+          .most_depth = 512,
+          .runs_together = true,
           .compiles = true,
           .hoisted_bytes = std::numeric_limits<i64>::max(),
           .longest_row_bytes = kBlockTerms * machine.largest_cluster * 4,
@@ -136,6 +139,14 @@ struct Kernels {
     return made;
   }
 
+  std::shared_ptr<const Prepared> ready(const Launch& launch, const Queue& queue,
+                                        bool with_tables) {
+    std::shared_ptr<const Prepared> found = find(launch.variant, queue.device);
+    if (found == nullptr)
+      queue.library.compute([&] { found = prepare(launch, queue, with_tables); });
+    return found;
+  }
+
   // The Kernel that finishes this one's work: it joins partial totals, or reads its own table.
   Kernels& sequel() {
     std::call_once(has_sequel, [&] {
@@ -149,15 +160,12 @@ struct Kernels {
 
   void submit(const Layout& layout, const Launch& launch, std::span<const u64> numbers,
               const Queue& queue, u16* own_table) {
-    std::shared_ptr<const Prepared> found = find(launch.variant, queue.device);
     if (queue.jobs != nullptr) {
-      if (found != nullptr) return;
+      if (find(launch.variant, queue.device) != nullptr) return;
       queue.jobs->emplace_back([=, this] { prepare(launch, queue, own_table == nullptr); });
       return;
     }
-    if (found == nullptr) {
-      queue.library.compute([&] { found = prepare(launch, queue, own_table == nullptr); });
-    }
+    const std::shared_ptr<const Prepared> found = ready(launch, queue, own_table == nullptr);
     char* carries = nullptr;
     if (launch.carry_words != 0) {
       carries = queue.scratch(DType::int64, launch.carry_words);
@@ -221,6 +229,16 @@ class CudaExecutable final : public Executable {
     kernels_.run(plan_of(kernels_.kernel, pass), pass.numbers, Queue(pass.device, library));
   }
 
+  void run_together(std::span<const Pass> passes, Library& library) const override {
+    const Queue queue(passes[0].device, library);
+    const Batches batches(kernels_.signature, passes, queue.machine);
+    for (const Pass* pass : batches.alone) run(*pass, library);
+    const ContextScope scope(queue.device);
+    for (const auto& [launch, count, words] : batches.shared)
+      kernels_.ready(launch, queue, true)
+          ->kernel->launch(launch.blocks, launch.block_threads, words.data(), queue.stream, count);
+  }
+
   bool is_new() const override { return is_new_; }
 
   void precompile(const Pass& pass, Library& library, Jobs& jobs) const override {
@@ -273,6 +291,13 @@ std::string source(const Kernel& kernel, const Pass& pass) {
   const Signature signature(kernel);
   return kernel_source(kernel,
                        Launch(signature, Layout(signature, plan_of(kernel, pass)), kH100).variant);
+}
+
+std::string source_of_batch(const Kernel& kernel, std::span<const Pass> passes) {
+  const Batches batches(Signature(kernel), passes, kH100);
+  return "// In " + std::to_string(batches.shared.size() + batches.alone.size()) + " launches\n" +
+         (batches.shared.empty() ? source(kernel, passes[0])
+                                 : kernel_source(kernel, batches.shared[0].launch.variant));
 }
 
 bool is_capturing(Device device, void* stream) {

@@ -13,9 +13,11 @@ namespace lastbit::cuda {
 // It queues work on the library's stream, and compiles a kernel when a Plan first needs it.
 const Backend& backend();
 
-// These two need no GPU.
+// These three need no GPU.
 Traits traits_of_h100();
 std::string source(const Kernel& kernel, const Pass& pass);
+// Of the first launch, after a comment that counts them.
+std::string source_of_batch(const Kernel& kernel, std::span<const Pass> passes);
 
 // Device memory, allocated and freed in the order of `stream`.
 std::shared_ptr<void> allocate(Device device, std::size_t bytes, void* stream);

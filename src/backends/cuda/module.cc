@@ -81,10 +81,11 @@ Module::Module(const std::string& code, int shared_bytes)
         "reserve shared memory");
 }
 
-void Module::launch(u32 blocks, u32 threads, const void* parameter, CUstream stream) const {
+void Module::launch(u32 blocks, u32 threads, const void* parameter, CUstream stream,
+                    u32 rows_of_blocks) const {
   if (is_capturing(stream)) captured_ = true;
   std::array parameters{const_cast<void*>(parameter)};
-  check(driver().launch(function_, blocks, 1, 1, threads, 1, 1, shared_bytes_, stream,
+  check(driver().launch(function_, blocks, rows_of_blocks, 1, threads, 1, 1, shared_bytes_, stream,
                         parameters.data(), nullptr),
         "launch a kernel");
 }

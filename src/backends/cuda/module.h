@@ -22,7 +22,8 @@ class Module {
   Module(const std::string& code, int shared_bytes);
 
   // `parameter` is the bytes of the function's only one.
-  void launch(u32 blocks, u32 threads, const void* parameter, CUstream stream) const;
+  void launch(u32 blocks, u32 threads, const void* parameter, CUstream stream,
+              u32 rows_of_blocks = 1) const;
 
  private:
   std::unique_ptr<CUmod_st, decltype(&cuModuleUnload)> module_;

@@ -338,8 +338,15 @@ class Writer {
          << (variant_.form.cluster > 1
                  ? ") __cluster_dims__(" + std::to_string(variant_.form.cluster) + ", 1, 1"
                  : "")
-         << ")\nlastbit_kernel(const "
-         << (uploaded ? "Kernel::Arguments* __restrict__" : "__grid_constant__ Kernel::Arguments")
+         << ")\nlastbit_kernel(const ";
+    if (variant_.form.batch != 0) {
+      out_ << "__grid_constant__ Batch<Kernel::Arguments, " << +variant_.form.batch
+           << "> batch) {\n  const Kernel::Arguments& arguments = batch.each[blockIdx.y];\n"
+           << "  if (u64{blockIdx.x} * kBlock < arguments.grid.threads) "
+           << name(variant_.form.walk) << "<Kernel>(arguments);\n}\n";
+      return;
+    }
+    out_ << (uploaded ? "Kernel::Arguments* __restrict__" : "__grid_constant__ Kernel::Arguments")
          << " arguments) {\n  " << name(variant_.form.walk) << "<Kernel>(" << (uploaded ? "*" : "")
          << "arguments);\n}\n";
   }

@@ -15,6 +15,9 @@ std::string info() { return "lastbit was built without CUDA; build it with -DLAS
 const Backend& backend() { refuse(); }
 Traits traits_of_h100() { refuse(); }
 std::string source(const Kernel& /*kernel*/, const Pass& /*pass*/) { refuse(); }
+std::string source_of_batch(const Kernel& /*kernel*/, std::span<const Pass> /*passes*/) {
+  refuse();
+}
 std::shared_ptr<void> allocate(Device /*device*/, std::size_t /*bytes*/, void* /*stream*/) {
   refuse();
 }

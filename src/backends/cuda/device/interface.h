@@ -46,7 +46,8 @@ struct Form {
   bool uploaded = false;      // the Arguments are too long for a parameter, and lie in memory
   u8 occupancy = 0;           // if set, registers are rationed so that this many blocks run at once
   u8 cluster = 1;             // blocks that hold a row together
-  bool interleaved = false;   // neighbouring threads take neighbouring rows
+  u8 batch = 0;  // if set, the parameter has so many Arguments, one for each row of blocks
+  bool interleaved = false;  // neighbouring threads take neighbouring rows
 
   // In elements. Tiles start on a sector of memory: two blocks would otherwise write it, far apart
   // in time, and the first would have to read it.
@@ -99,6 +100,11 @@ struct Arguments {
   Divisor extents[kRank];
   Array arrays[kOperands];
   u64 numbers[kNumbers];  // the Program's, the addresses of its tables, and that of its carries
+};
+
+template <class Arguments, int kCount>
+struct Batch {
+  Arguments each[kCount];
 };
 
 // The most that every driver takes as a kernel's parameter.
