@@ -8,6 +8,7 @@ from lastbit import special as special
 from lastbit._after_import import import_after as _import_after
 from lastbit._core import __version__ as __version__
 from lastbit._core import get_num_threads, info, set_num_threads, target, targets
+from lastbit._frozen import Frozen
 from lastbit._functions import *  # noqa: F403
 from lastbit._fuse import Fused, fuse, stop_gradient
 from lastbit._gradients import derivative, grad, jvp, value_and_grad, vjp
@@ -16,6 +17,7 @@ from lastbit._reductions import *  # noqa: F403
 from lastbit._shapes import *  # noqa: F403
 
 __all__ = [
+    "Frozen",
     "Fused",
     "bernoulli",
     "bernoulli_",

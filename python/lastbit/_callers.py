@@ -5,8 +5,10 @@ does not have.
 """
 
 import dis
+import functools
+import itertools
 import sys
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
@@ -41,6 +43,10 @@ def class_for(x: Any, caller: FrameType) -> type | None:
             package == "numpy" and "type" in caller.f_code.co_names
         )
         return None if is_unknown else _core.type_of(x)
+    if package != "lastbit" and caller.f_lasti in _tensor_tests(caller.f_code):
+        kind = _core.type_of(x)
+        if hasattr(kind, "__torch_function__") and "isinstance" not in caller.f_globals:
+            return kind
     if package != "pandas" and not _captures.is_users(caller.f_globals):
         return None  # so that a library converts it
     kind = _core.type_of(x)
@@ -48,6 +54,39 @@ def class_for(x: Any, caller: FrameType) -> type | None:
         return kind
     is_converted = package != "pandas" or function.startswith(_CONVERTERS)
     return kind if is_converted and issubclass(kind, np.ndarray) else None
+
+
+@functools.lru_cache(1024)
+def _tensor_tests(code: CodeType) -> frozenset[int]:
+    """The offsets of its calls like `isinstance(x, torch.Tensor)`.
+
+    Only these may take a stand-in for a tensor. PyTorch's native code asks in the same way, also
+    for `isinstance(x, torch.FloatTensor)`, and would then read it as one.
+    """
+    offsets = set()
+    steps = list(dis.get_instructions(code)) if "Tensor" in code.co_names else []
+    for k, load in enumerate(steps):
+        if (load.opname, load.argval) != ("LOAD_GLOBAL", "isinstance"):
+            continue
+        operands = list(itertools.takewhile(lambda step: "CALL" not in step.opname, steps[k + 1 :]))
+        calls = list(
+            itertools.takewhile(lambda step: "CALL" in step.opname, steps[k + 1 + len(operands) :])
+        )[:2]
+        names = {str(step.argval) for step in operands}
+        variables = [step for step in operands if "FAST" in step.opname or "DEREF" in step.opname]
+        if {name for name in names if name.endswith("Tensor")} == {"Tensor"} and len(
+            variables
+        ) <= 1:
+            offsets |= {
+                step.offset
+                for step in calls
+                if _start(step) == _start(load) and None not in _start(load)
+            }
+    return frozenset(offsets)
+
+
+def _start(step: dis.Instruction) -> tuple[int | None, int | None]:
+    return (step.positions.lineno, step.positions.col_offset) if step.positions else (None, None)
 
 
 def pandas_priority(x: Any, operator: FrameType) -> int:

@@ -16,6 +16,11 @@ _ARRAY_TYPES = frozenset(
 )
 # Paddle's functions check the type of every argument, and hand none of them over.
 _PREDICATES = frozenset(["is_tensor", "isMaskedArray", "isMA", "paddle"])
+# PyTorch's native code behind these takes no stand-in for a tensor.
+_TAKE_TENSORS = frozenset(
+    ["apply", "checkpoint", "checkpoint_sequential", "as_tensor", "FloatTensor"]
+)
+_TAKE_TENSORS |= {"vmap", "jacrev", "jacfwd", "functional_call"}
 _PANDAS = frozenset(["pd", "pandas", "Series", "DataFrame"])
 _WRITERS = frozenset(
     ["at", "copyto", "fill", "partition", "place", "put", "putmask", "shuffle", "sort"]
@@ -23,10 +28,13 @@ _WRITERS = frozenset(
 
 
 def inspect(subject: types.CodeType | type | dict[str, Any]) -> Any:
-    """For a class or a module's globals, whether they are the user's. For code, see `_facts`."""
+    """For a class or a module's globals, whether they are the user's, or None for an autograd
+    Function. For code, see `_facts`."""
     if isinstance(subject, types.CodeType):
         return _facts(subject)
     if isinstance(subject, type):
+        if any(base.__name__ == "_FunctionBase" for base in subject.__mro__):
+            return None
         module = sys.modules.get(str(subject.__module__))
         return module is None or is_users(vars(module))
     return is_users(subject)
@@ -68,10 +76,10 @@ def _passes_out(constant: object) -> bool:
     return isinstance(constant, tuple) and "out" in constant
 
 
-def _facts(code: types.CodeType) -> tuple[tuple[str, ...], tuple[str, ...], bool, bool, bool, bool]:
+def _facts(code: types.CodeType) -> tuple[Any, ...]:
     """The globals and the attributes that it names, and whether it seems to test for an array type,
-    to write to an array, to do so through `.data`, which PyTorch's version counters miss, and to
-    use pandas."""
+    to write to an array, to do so through `.data`, which PyTorch's version counters miss, to use
+    pandas, and to need real tensors."""
     steps = list(_instructions(code))
     named = [step for step in steps if step.opcode in dis.hasname]
     global_names = {step.argval for step in named if step.opname.endswith(("GLOBAL", "NAME"))}
@@ -91,7 +99,13 @@ def _facts(code: types.CodeType) -> tuple[tuple[str, ...], tuple[str, ...], bool
         and (has_subscript_store or step.opname == "STORE_ATTR" or following.argval.endswith("_"))
         for step, following in itertools.pairwise([*named, *named[-1:]])
     )
-    flags = asks_for_types, has_writes, hides_writes, bool(names & _PANDAS)
+    flags = (
+        asks_for_types,
+        has_writes,
+        hides_writes,
+        bool(names & _PANDAS),
+        bool(names & _TAKE_TENSORS),
+    )
     return tuple(global_names), tuple(attributes), *flags
 
 

@@ -135,6 +135,29 @@ def record(
     `_adapters.Placeholder`; `adapter` then says whose rules hold. No break is possible.
     """
 
+def explain(
+    function: Callable[..., Any],
+    name: str,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    log: Any,
+    /,
+) -> None:
+    """Calls it as fused, tells the Log of _explain.py, and takes back its writes."""
+
+class Slot:
+    """In a pattern, one of a Recording's inputs, or counting on from those, of its results."""
+
+    def __init__(self, index: int, array: Any) -> None: ...
+
+class Frozen:
+    """A Recording, and patterns of its arguments and results. `inputs` has the captured ones."""
+
+    def __init__(
+        self, recording: Recording, args: Any, kwargs: Any, results: Any, inputs: list[Any]
+    ) -> None: ...
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], out: Any) -> Any: ...
+
 # Nests of tuples, lists, dicts, named tuples and dataclasses.
 def leaves_of(tree: Any) -> list[Any]: ...
 def with_leaves(tree: Any, leaves: Iterable[Any]) -> Any: ...
@@ -173,6 +196,9 @@ class Value:
 
     def __add__(self, other: Any) -> Self: ...
     def __mul__(self, other: Any) -> Self: ...
+
+# Ufuncs that `Value.__array_ufunc__` passes straight to these functions, on floats.
+PLAIN_UFUNCS: dict[Any, Callable[..., Any]]
 
 def set_stand_in_type(subclass: type[Value]) -> None: ...
 

@@ -6,7 +6,8 @@ import types
 from collections.abc import Callable
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
-from lastbit import _adapters, _core, _stand_in
+from lastbit import _adapters, _core, _explain, _stand_in
+from lastbit._frozen import Frozen
 from lastbit._reductions import sum as sum  # where pickles look for it
 
 _core.set_stand_in_type(_stand_in.StandIn)
@@ -30,6 +31,22 @@ class Fused(Generic[P, R]):
     def __call__(self, /, *args: Any, out: Any, **kwargs: Any) -> R: ...
     def __call__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         return _core.call_fused(self.__wrapped__, self.__name__, args, kwargs, out, self.strict)
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """The passes of a call with these arguments, and each break with its source line.
+
+        It runs the function, also a strict one, and then takes back its writes to the arguments.
+        """
+        return _explain.explain(self.__wrapped__, self.__name__, args, kwargs)
+
+    def freeze(self, /, *args: Any, **kwargs: Any) -> Frozen:
+        """The function as recorded now, for calls that run none of its Python code.
+
+        That freezes its branches and loops, every number and other object that it reads, and the
+        dtypes and shapes of its arrays. Only the arrays' values may change. A call with other
+        arguments is refused, but a change to a global or an attribute goes unnoticed.
+        """
+        return Frozen(self.__wrapped__, self.__name__, args, kwargs)
 
     def program(self, /, *args: Any, **kwargs: Any) -> str:
         """The Programs that a call with these arguments would run, as text."""

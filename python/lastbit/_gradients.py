@@ -1,6 +1,7 @@
 """Gradients. Each is a fused function, whose backward pass recomputes from the inputs.
 
-An argument may be a nest of arrays, and then its gradient is a nest of the same form.
+An argument may be a nest of arrays, and then its gradient is a nest of the same form. With
+`has_aux`, f returns a pair of its output and anything else, which is passed on as in JAX.
 """
 
 import operator
@@ -17,41 +18,67 @@ Function = Callable[..., Any]
 Argnums = int | Sequence[int]
 
 
-def derivative(f: Function, argnums: Argnums = 0) -> Fused[..., Any]:
+def derivative(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Fused[..., Any]:
     """The derivative of f at each element, in the output's shape. f has no `sum`."""
-    return _transform("derivative", f, argnums)
+    return _transform("derivative", f, argnums, has_aux)
 
 
-def grad(f: Function, argnums: Argnums = 0) -> Fused[..., Any]:
+def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Fused[..., Any]:
     """The gradient of the sum of f's output, in the argument's shape and dtype."""
-    return _transform("grad", f, argnums)
+    return _transform("grad", f, argnums, has_aux)
 
 
-def value_and_grad(f: Function, argnums: Argnums = 0) -> Fused[..., Any]:
+def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Fused[..., Any]:
     """f's own output, and the gradient of its sum."""
-    return _transform("value_and_grad", f, argnums)
+    return _transform("value_and_grad", f, argnums, has_aux)
 
 
-def vjp(f: Function, args: Sequence[Any], cotangents: Any, out: Any = None) -> tuple[Any, ...]:
+def vjp(
+    f: Function, args: Sequence[Any], cotangents: Any, out: Any = None, has_aux: bool = False
+) -> tuple[Any, ...]:
     """A gradient per argument (None unless it is a float), given a cotangent per output."""
     arguments = (f, _as_tuple(args), _as_tuple(cotangents))
-    gradients: tuple[Any, ...] = _core.call_fused(_vjp, "vjp", arguments, {}, out)
+    steps = partial(_with_aux, "vjp", _vjp) if has_aux else _vjp
+    gradients: tuple[Any, ...] = _core.call_fused(steps, "vjp", arguments, {}, out)
     return gradients
 
 
-def jvp(f: Function, args: Sequence[Any], tangents: Any) -> tuple[Any, Any]:
+def jvp(f: Function, args: Sequence[Any], tangents: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """f's outputs and their tangents, given a tangent per argument. None is a zero tangent."""
     arguments = (f, _as_tuple(args), _as_tuple(tangents))
-    outputs, output_tangents = _core.call_fused(_jvp, "jvp", arguments, {}, None)
-    return outputs, output_tangents
+    steps = partial(_with_aux, "jvp", _jvp) if has_aux else _jvp
+    results: tuple[Any, ...] = _core.call_fused(steps, "jvp", arguments, {}, None)
+    return results
 
 
-def _transform(name: str, f: Function, argnums: Argnums) -> Fused[..., Any]:
+def _transform(name: str, f: Function, argnums: Argnums, has_aux: bool) -> Fused[..., Any]:
     if not callable(f):
         raise TypeError(f"{name}: f must be callable, not {type(f).__name__}")
     several = isinstance(argnums, (tuple, list))
     places = tuple(map(operator.index, _as_tuple(argnums)))
+    if has_aux:
+        return Fused(
+            partial(_with_aux, name, partial(_differentiate, name), f, places, several), name
+        )
     return Fused(partial(_differentiate, name, f, places, several), name)
+
+
+def _with_aux(name: str, transform: Function, f: Function, /, *args: Any, **kwargs: Any) -> Any:
+    others = []
+
+    def output(*arguments: Any, **keywords: Any) -> Any:
+        pair = f(*arguments, **keywords)
+        if not isinstance(pair, (tuple, list)) or len(pair) != 2:
+            raise TypeError(
+                f"{name}: with has_aux, f must return a pair, not {type(pair).__name__}"
+            )
+        others.append(pair[1])
+        return pair[0]
+
+    result = transform(output, *args, **kwargs)
+    if name == "value_and_grad":
+        return (result[0], others[0]), result[1]
+    return (*result, others[0]) if name == "jvp" else (result, others[0])
 
 
 def _differentiate(

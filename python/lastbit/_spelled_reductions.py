@@ -103,6 +103,15 @@ NUMPY = _table(
     (_numpy_spread, "var std"),
     (_numpy_scan, "cumsum cumprod"),
 )
+
+
+def _numpy_average(x: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
+    if weights is not None or not _is_float(x):
+        _refuse("average with weights, or of integers")
+    return _reduce("mean", x, axis, keepdims)
+
+
+NUMPY["average"] = _numpy_average
 NUMPY |= {"amax": NUMPY["max"], "amin": NUMPY["min"]}
 NUMPY |= {"cumulative_sum": NUMPY["cumsum"], "cumulative_prod": NUMPY["cumprod"]}
 
@@ -288,6 +297,7 @@ TORCH["prod"] = _torch_prod
 TORCH["count_nonzero"] = lambda x, axis=None: _torch_reduce("count_nonzero", x, axis)
 TORCH["logcumsumexp"] = lambda x, axis: _torch_along("logcumsumexp", x, axis)
 TAKE_AXES = frozenset(TORCH)
+TORCH["_is_all_true"] = TORCH["all"]  # as torch.distributions checks its arguments
 TORCH |= {"layer_norm": _layer_norm, "rms_norm": _rms_norm}
 
 NAMES = frozenset([*NUMPY, *TORCH])

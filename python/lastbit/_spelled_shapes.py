@@ -91,6 +91,13 @@ def _require_alike(*arrays: Any, among: Sequence[str] = (*_DISPATCHED, "JAX", "P
             _refuse(f"for this step on arrays of {adapter.library}")
 
 
+# PyTorch's, which a dtype and a shape answer.
+QUESTIONS: dict[str, Function] = {"is_floating_point": _is_float, "is_complex": lambda x: False}
+QUESTIONS |= dict.fromkeys(["dim", "ndimension"], lambda x: len(x.shape))
+QUESTIONS |= dict.fromkeys(["numel", "nelement"], lambda x: math.prod(x.shape))
+TORCH |= QUESTIONS
+
+
 # Views. At a break each is made again by its library, so it shares what the library's would.
 
 

@@ -18,6 +18,8 @@ Function = Callable[..., Any]
 
 _OPERATIONS: dict[str, Function] = {name: getattr(lb, name) for name in lb.__all__}
 _OWN: dict[str, Function] = {}
+# With no options, these need nothing of `_OWN`.
+_ON_FLOATS = {name: _OPERATIONS[name] for name in ("add", "subtract", "divide")}
 
 _KEYWORDS = {
     "input": "x",
@@ -34,6 +36,7 @@ _KEYWORDS = {
 _NAMED_OTHERWISE = ("atan2", "arctan2", "logaddexp", "ldexp")
 # In its array API mode, SciPy's public names are wrappers of the ufuncs.
 _UFUNC_HOMES = ("numpy", "numpy._core.umath", "scipy.special", "scipy.special._ufuncs")
+_OF_DTYPES = ("result_type", "can_cast", "iscomplexobj", "isrealobj", "common_type")
 _TORCH_CASTS = {"half": "float16", "float": "float32", "double": "float64", "bfloat16": "bfloat16"}
 _TORCH_CASTS |= {"bool": "bool", "byte": "uint8", "int": "int32", "long": "int64"}
 _TORCH_NAMES = {
@@ -132,6 +135,8 @@ def ufunc(function: Any, how: str, /, *args: Any, **kwargs: Any) -> Any:
         _refuse(f"{name} of short integers in 16 or 32 bits")
     if unknown := kwargs.keys() - {"out"}:
         _refuse(f"{name} with {min(unknown)}=")
+    if name not in ("ldexp", "clip") and function.nout == 1:
+        _core.PLAIN_UFUNCS[function] = _ON_FLOATS.get(name) or find(name)
     return _call(name, args, _single_out(kwargs))
 
 
@@ -155,6 +160,10 @@ def numpy_function(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     name = function.__name__
     if name in ("shape", "ndim", "size") and len(args) == 1 and not kwargs:
         return getattr(args[0], name)
+    if name in _OF_DTYPES and not kwargs and not any(map(_core.has_labels, args)):
+        return function(*(_example(x) if isinstance(x, _core.Value) else x for x in args))
+    if name == "real" and isinstance(args[0], _core.Value) and not _core.has_labels(args[0]):
+        return args[0]
     if name in _spelled_shapes.NUMPY and getattr(np, name) is function:
         return _spelled_shapes.numpy_function(name, args, kwargs)
     is_elementwise = name in ("where", "clip", "round", "around", "fix", "copy", "astype")
@@ -164,6 +173,10 @@ def numpy_function(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     ):
         _refuse(f"{function.__module__}.{name}")
     return _numpy_nan_to_num(*args, **kwargs) if name == "nan_to_num" else _call(name, args, kwargs)
+
+
+def _example(x: Any) -> Any:
+    return np.empty(0, x.dtype)
 
 
 def _numpy_nan_to_num(x: Any, copy: bool = True, *args: Any, **kwargs: Any) -> Any:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from lastbit import _adapters, _callers, _captures, _core, _spelled_shapes, _spellings
+from lastbit import _adapters, _callers, _captures, _core, _namespaces, _spelled_shapes, _spellings
 from lastbit import _functions as lb
 
 Function = Callable[..., Any]
@@ -240,8 +240,8 @@ class StandIn(_core.Value):
         is_own = kind is None or hasattr(kind, name)
         has_labels = kind is not None and _has_labels(kind)
         if not has_labels:
-            if name in ("dim", "numel") and (kind is None or is_own):
-                return lambda: self.ndim if name == "dim" else math.prod(self.shape)
+            if name in _spelled_shapes.QUESTIONS and (kind is None or is_own):
+                return partial(_spelled_shapes.QUESTIONS[name], self)
             is_known = _spellings.is_known(name) or _spelled_shapes.method_of(name, self)
             if is_known and (is_own or name in _COMMON_METHODS):
                 return partial(_method, _spellings.method, name, self)
@@ -263,15 +263,15 @@ class StandIn(_core.Value):
         return self._real("np.asarray", lambda x: np.array(x, dtype, copy=copy, subok=True))
 
     def __jax_array__(self) -> Any:
-        return self._real("a function of JAX's, in place of lastbit's,")
+        why = "fuse: JAX does not hand its functions over; write lb.exp(x), or xp.exp(x) with "
+        why += "xp = x.__array_namespace__(), in place of jnp.exp(x)"
+        return _core.hand_over(why, lambda x: x, (self,), None, False)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
-        kind = _core.type_of(self)
-        if kind is None or issubclass(kind, np.ndarray | np.generic):
-            return np
-        return _method(_no_method, "__array_namespace__", self)
+        namespace = _namespaces.find(self, sys._getframe(1))
+        return namespace or _method(_no_method, "__array_namespace__", self)
 
-    def __array_ufunc__(self, ufunc: Any, how: str, /, *args: Any, **kwargs: Any) -> Any:
+    def _ufunc(self, ufunc: Any, how: str, /, *args: Any, **kwargs: Any) -> Any:
         if name := _callers.masked_operator(ufunc, args, kwargs):
             return getattr(self, name)(args[0])
         record = partial(_spellings.ufunc, ufunc, how)

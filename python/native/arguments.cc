@@ -77,7 +77,8 @@ nb::object Arguments::substitute(nb::handle object, bool is_direct) {
     if (as_stand_in(object) != nullptr) return nb::borrow(object);
     // A function that tests for a library's type must find it. NumPy's stand-ins pass that test.
     if (!takes_stand_in(object) || (is_captured && !is_direct) || trace_.captures.is_key(object) ||
-        (trace_.captures.asks_for_types && !is_ndarray(object))) {
+        (trace_.captures.asks_for_types && !is_ndarray(object)) ||
+        trace_.keeps_real(*adapter_of(object))) {
       return nb::borrow(object);
     }
     result = trace_.stand_in_for(object, false);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace lastbit::python {
@@ -80,6 +81,16 @@ nb::object adopt(Trace& trace, const Operands& operands, nb::handle result, bool
   return trace.stand_in_for(result, is_exposed);
 }
 
+std::string message_of(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const nb::python_error& raised) {
+    return nb::str(raised.value()).c_str();
+  } catch (const std::exception& thrown) {
+    return thrown.what();
+  }
+}
+
 // While lastbit differentiates, it can run nothing. A step on the caller's own arrays needs
 // nothing.
 bool needs_no_break(const Trace& trace, const Operands& operands) {
@@ -140,9 +151,10 @@ nb::object tuple_of(std::span<const nb::handle> objects) {
 nb::object hand_over(const LibraryCall& call, const std::exception_ptr& why) {
   if (Trace::current() == nullptr) return call_on_arrays(call);
   Trace& trace = *Trace::current();
+  trace.check_tracking();
   const Operands operands(call);
   if (trace.can_break()) {
-    trace.flush();
+    trace.flush(trace.log ? message_of(why).c_str() : "");
   } else if (needs_no_break(trace, operands)) {
     for (const nb::object& x : operands.stand_ins) {
       if (trace.owns(x)) trace.expose(as_stand_in(x)->root());

@@ -84,6 +84,7 @@ void Captures::expand(nb::handle object) {
   if (PyType_Check(x)) {
     if ((reinterpret_cast<PyTypeObject*>(x)->tp_flags & Py_TPFLAGS_HEAPTYPE) == 0) return;
     const nb::object is_users = answer_for(object);
+    needs_tensors = needs_tensors || is_users.is_none();
     if (!is_users.is(Py_True)) return;
     const auto members = nb::borrow<nb::dict>(reinterpret_cast<PyTypeObject*>(x)->tp_dict);
     for (const auto [name, member] : members) {
@@ -135,6 +136,7 @@ void Captures::expand_function(nb::handle function) {
   has_writes = has_writes || facts[3] == Py_True;
   hides_writes = hides_writes || facts[4] == Py_True;
   has_pandas = has_pandas || facts[5] == Py_True;
+  needs_tensors = needs_tensors || facts[6] == Py_True;
   add(reinterpret_cast<PyFunctionObject*>(x)->func_dict);
 }
 

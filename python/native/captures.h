@@ -53,6 +53,7 @@ class Captures {
   bool asks_for_types = false;  // some function tests for an array type, which a stand-in lacks
   bool has_writes = false;      // some function seems to write to an array
   bool hides_writes = false;    // some function writes through PyTorch's `.data`
+  bool needs_tensors = false;   // some function calls PyTorch's code that takes no stand-in
   bool has_pandas = false;      // some function names pandas, or has an object of its
 
  private:

@@ -8,6 +8,7 @@
 
 #include "arguments.h"
 #include "breaks.h"
+#include "frozen.h"
 #include "labels.h"
 #include "recorded.h"
 
@@ -178,6 +179,25 @@ nb::object call_fused(nb::handle function, const nb::str& function_name,
   return returned;
 }
 
+// Runs the function, and takes back what it does to its arrays and containers.
+void explain(nb::handle function, const std::string& name, const nb::tuple& positional,
+             const nb::dict& keywords, nb::handle log) {
+  if (Trace::current() != nullptr) throw TypeError("explain: this is inside a fused function");
+  const Given given(positional, keywords);
+  Trace trace(name, Mode::breaks);
+  trace.log = log;
+  Arguments arguments(trace, function, given.values);
+  std::exception_ptr error;
+  try {
+    const nb::object returned = call_function(trace, function, given, arguments, error);
+    if (!error) trace.flush();
+  } catch (const std::exception&) {
+    error = std::current_exception();
+  }
+  abandon(trace, arguments);
+  if (error) std::rethrow_exception(error);
+}
+
 nb::tuple record(nb::handle function, const std::string& name, const nb::tuple& positional,
                  const nb::dict& keywords, nb::handle adapter) {
   Trace trace(name, Mode::record);
@@ -198,6 +218,7 @@ void bind_fuse(nb::module_& module) {
   using namespace nb::literals;
   module.def("call_fused", call_fused, "function"_a, "name"_a, "args"_a, "kwargs"_a, "out"_a.none(),
              "strict"_a = false);
+  module.def("explain", explain);
   module.def("record", record, "function"_a, "name"_a, "args"_a, "kwargs"_a,
              "adapter"_a = nb::none());
   module.def(
@@ -218,6 +239,7 @@ void bind_fuse(nb::module_& module) {
         return entries;
       },
       "tree"_a.none());
+  bind_frozen(module);
   bind_labels(module);
   bind_recorded(module);
 }

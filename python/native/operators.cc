@@ -1,5 +1,6 @@
 #include "operators.h"
 
+#include <algorithm>
 #include <array>
 
 #include "breaks.h"
@@ -50,6 +51,45 @@ PyObject* compare(PyObject* x, PyObject* y, int relation) {
   return guarded([&] { return operate(kRelations[relation], {x, y}); });
 }
 
+bool is_plain_float(const Trace& trace, nb::handle object) {
+  if (!trace.owns(object)) return PyFloat_CheckExact(object.ptr());
+  const StandIn& x = *as_stand_in(object);
+  if (x.labels) return false;
+  if (!x.array) return is_float(x.expr.dtype);
+  View view;
+  return is_ndarray(x.array) && read_ndarray(x.array, view) && is_float(view.dtype);
+}
+
+// From each ufunc that has been seen to need no more than that on floats, to lastbit's function.
+nb::dict& plain_ufuncs() {
+  static nb::dict* instance = nullptr;  // NOLINT(misc-const-correctness): returned as mutable
+  return lazily(instance, [] { return new nb::dict; });
+}
+
+// A plain call of such a ufunc takes no Python code. The rest goes to the subclass's `_ufunc`.
+PyObject* array_ufunc(PyObject* self, PyObject* const* values, Py_ssize_t count,
+                      PyObject* keywords) {
+  return guarded([&] {
+    const auto call = [&](nb::handle function, Py_ssize_t first) {
+      return checked(PyObject_Vectorcall(function.ptr(), values + first, count - first, keywords));
+    };
+    const Trace* const trace = Trace::current();
+    const bool is_call = trace != nullptr && count > 2 && keywords == nullptr &&
+                         PyUnicode_Check(values[1]) &&
+                         PyUnicode_CompareWithASCIIString(values[1], "__call__") == 0;
+    const nb::object function =
+        nb::borrow(is_call ? PyDict_GetItem(plain_ufuncs().ptr(), values[0]) : nullptr);
+    const auto operands =
+        std::span(reinterpret_cast<const nb::handle*>(values), count).subspan(is_call ? 2 : 0);
+    if (!function ||
+        !std::ranges::all_of(operands, [&](nb::handle x) { return is_plain_float(*trace, x); }))
+      return call(nb::getattr(self, "_ufunc"), 0);
+    return record_or_hand_over(
+        operands, [&](Trace&) { return call(function, 2); },
+        [&] { return LibraryCall{nb::borrow(values[0]), tuple_of(operands)}; }, values[0]);
+  });
+}
+
 template <class Function>
 PyType_Slot slot(int id, Function* function) {
   return {id, reinterpret_cast<void*>(function)};
@@ -69,7 +109,14 @@ constexpr Spelling kAbs{Op::abs, "abs"};
 }  // namespace
 
 void bind_operators(nb::module_& module) {
-  std::array slots = {slot(Py_nb_add, binary<kAdd>),
+  static std::array methods = {
+      PyMethodDef{"__array_ufunc__",
+                  reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(array_ufunc)),
+                  METH_FASTCALL | METH_KEYWORDS, nullptr},
+      PyMethodDef{}};
+  module.attr("PLAIN_UFUNCS") = plain_ufuncs();
+  std::array slots = {PyType_Slot{Py_tp_methods, methods.data()},
+                      slot(Py_nb_add, binary<kAdd>),
                       slot(Py_nb_subtract, binary<kSub>),
                       slot(Py_nb_multiply, binary<kMul>),
                       slot(Py_nb_true_divide, binary<kDiv>),
@@ -87,6 +134,10 @@ void bind_operators(nb::module_& module) {
   module.attr("Value") = checked(PyType_FromSpec(&spec));
   module.def("set_stand_in_type", [](const nb::type_object& type) {
     stand_in_type = reinterpret_cast<PyTypeObject*>(type.inc_ref().ptr());
+    // A class statement opts into garbage collection, which would see no link of a stand-in's.
+    stand_in_type->tp_flags &= ~Py_TPFLAGS_HAVE_GC;
+    stand_in_type->tp_dealloc = destroy_stand_in;
+    stand_in_type->tp_free = PyObject_Free;
   });
 }
 

@@ -33,10 +33,13 @@ void Segment::join(const Adapter& library) {
 }
 
 std::optional<Expr> Segment::find(nb::handle array) const {
-  for (std::size_t k = 0; k < inputs.size(); ++k) {
+  for (std::size_t k = 0; k < std::min(inputs.size(), kMostSearched); ++k) {
     if (inputs[k].is(array)) return slots_[k].value;
   }
-  return {};
+  // An input may have been replaced by its copy.
+  const auto found = later_slots_.empty() ? later_slots_.end() : later_slots_.find(array.ptr());
+  if (found == later_slots_.end() || !inputs[found->second].is(array)) return {};
+  return slots_[found->second].value;
 }
 
 void Segment::check_fits(nb::handle array, const Described& described) {
@@ -57,8 +60,7 @@ void Segment::check_fits(nb::handle array, const Described& described) {
 }
 
 bool Segment::writes_to(const Extent& extent) const {
-  return std::ranges::any_of(
-      slots_, [&](const Slot& slot) { return slot.is_written && slot.extent.meets(extent); });
+  return any(written_, extent, [](std::size_t) { return true; });
 }
 
 Expr Segment::add(nb::handle array, const Described& described) {
@@ -67,6 +69,7 @@ Expr Segment::add(nb::handle array, const Described& described) {
   if (described.is_readable) device_ = described.view.device;
   const Expr value =
       recording->input(described.view.dtype, described.view.shape, described.is_weak);
+  if (slots_.size() >= kMostSearched) later_slots_[array.ptr()] = slots_.size();
   slots_.push_back({value, described.extent});
   inputs.push_back(nb::borrow(array));
   return value;
@@ -83,13 +86,18 @@ void Segment::will_write(const Expr& input, bool checks) {
   const std::optional<int> slot = recording->input_slot(input);
   if (!slot) return;
   Slot& target = slots_[*slot];
-  const auto meets = [&](const Slot& other) {
-    return &other != &target && other.extent.meets(target.extent);
-  };
-  if (checks && adapter->writes_by_copy &&
-      (target.is_viewed || std::ranges::any_of(slots_, meets))) {
-    entangle({});
+  // Views and arrays that come after the first write are checked as they come.
+  if (checks && adapter->writes_by_copy && !target.is_written) {
+    for (; read_count_ < slots_.size(); ++read_count_) {
+      const Extent& extent = slots_[read_count_].extent;
+      if (extent.is_known()) read_.add(extent.first, extent.end - 1, read_count_);
+    }
+    if (target.is_viewed ||
+        any(read_, target.extent, [&](std::size_t k) { return &slots_[k] != &target; }))
+      entangle({});
   }
+  if (!target.is_written && target.extent.is_known())
+    written_.add(target.extent.first, target.extent.end - 1, *slot);
   target.is_written = has_writes_ = true;
 }
 
@@ -155,8 +163,13 @@ Recorded Segment::finish(std::string_view name, std::span<const Expr> results) {
           has_numpy_scalars};
 }
 
-Objects Segment::run(std::string_view name, std::span<const Expr> results, const Objects& outs) {
+Objects Segment::run(std::string_view name, std::span<const Expr> results, const Objects& outs,
+                     nb::handle log) {
   Recorded recorded = finish(name, results);
+  if (log) {
+    const std::string code = recorded.recording->serialise();
+    invoke(log.attr("add_run"), nb::bytes(code.data(), code.size()), to_list(inputs));
+  }
   if (!has_other_mode())
     return python::run(recorded, inputs, outs, [&] { return nb::cast(std::move(recorded)); });
   return to_objects(invoke(adapter->self.attr("with_tracking"), was_tracking_,

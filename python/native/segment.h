@@ -4,9 +4,11 @@
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "extents.h"
+#include "lastbit/ranges.h"
 #include "recorded.h"
 
 namespace lastbit::python {
@@ -67,8 +69,9 @@ class Segment {
   // Whether autograd has been turned on or off since the first array joined.
   bool has_other_mode() const;
   Recorded finish(std::string_view name, std::span<const Expr> results);
-  // In the mode in which it was recorded. An out may be None.
-  Objects run(std::string_view name, std::span<const Expr> results, const Objects& outs);
+  // In the mode in which it was recorded. An out may be None, and the log null.
+  Objects run(std::string_view name, std::span<const Expr> results, const Objects& outs,
+              nb::handle log);
 
   std::unique_ptr<Recording> recording;
   Objects inputs;
@@ -87,7 +90,18 @@ class Segment {
 
   void entangle(nb::handle joining);
 
+  // Whether test(slot) holds for one of these that meets the extent.
+  template <class Test>
+  static bool any(const detail::Ranges& slots, const Extent& extent, const Test& test) {
+    return extent.is_known() && slots.any(extent.first, extent.end - 1, test);
+  }
+
+  static constexpr std::size_t kMostSearched = 32;
   std::vector<Slot> slots_;
+  std::unordered_map<const PyObject*, std::size_t> later_slots_;  // than those
+  detail::Ranges written_;
+  detail::Ranges read_;  // of the first `read_count_` slots
+  std::size_t read_count_ = 0;
   std::optional<Device> device_;
   bool was_tracking_ = false;
   bool has_writes_ = false;

@@ -42,6 +42,7 @@ struct StandIn {
   nb::object parent;
   nb::object index;   // a tuple, or a function that gives the view of an array
   nb::object labels;  // see Labels in lastbit/_adapters/_labels.py
+  u16 depth = 0;      // parents, while it is pending
   Form form = Form::value;
   bool is_scalar = false;   // it stands for a NumPy scalar
   bool is_shared = false;   // a computed value, or a view of one, that has had views

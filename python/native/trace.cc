@@ -12,6 +12,8 @@ namespace {
 
 using Form = StandIn::Form;
 
+constexpr int kMostNestedViews = 2000;  // each holds its parent, and frees it in a nested call
+
 [[noreturn]] void refuse_escaped(Site site) {
   throw TypeError(site +
                   "is a stand-in that escaped from a fused call that failed, or from the thread "
@@ -77,6 +79,13 @@ nb::object Trace::stand_in_for(nb::handle array, bool is_exposed) {
   x.array = nb::borrow(array);
   x.is_exposed = is_exposed && mode != Mode::record;
   if (has_labels(array) && adapter_of(array)->is_pandas) captures.has_pandas = true;
+  if (tracker_ == nullptr && !is_ndarray(array) && mode != Mode::record) {
+    if (const Adapter* const library = adapter_of(array);
+        library != nullptr && library->is_tracking) {
+      tracker_ = library;
+      began_tracking_ = call_with(library->is_tracking).is(Py_True);
+    }
+  }
   x.link.move_before(settled_);
   if (mode == Mode::record) bind(x, {name_, "an argument"});  // inputs keep the arguments' order
   return object;
@@ -85,6 +94,14 @@ nb::object Trace::stand_in_for(nb::handle array, bool is_exposed) {
 bool Trace::owns(nb::handle object) const {
   const StandIn* const x = as_stand_in(object);
   return x != nullptr && x->trace == this;
+}
+
+void Trace::check_tracking() {
+  if (!began_tracking_ || call_with(tracker_->is_tracking).is(Py_True)) return;
+  if (!invoke(tracker_->self.attr("is_in_custom_step")).is(Py_True)) return;
+  throw TypeError(
+      "fuse: an autograd Function is given a stand-in, and would lose its gradient; call it "
+      "outside the fused function, or under torch.no_grad() around the whole call");
 }
 
 void Trace::watch(StandIn& x) {
@@ -155,6 +172,7 @@ Expr Trace::input(nb::handle array, const Described& described) {
       !invoke(described.adapter.self.attr("takes_stand_in"), array).is(Py_True)) {
     throw Break("fuse: a tensor is sparse or nested, and so cannot be fused");
   }
+  if (segment.inputs.empty()) check_tracking();
   segment.check_fits(array, described);
   // Values that NumPy would have computed alone stay NumPy's.
   if (segment.adapter->has_scalars && !described.adapter.has_scalars && pending_count_ > 0 &&
@@ -212,8 +230,13 @@ nb::object Trace::result(const Expr& value, std::span<const nb::handle> argument
   const bool is_scalar = gives_scalar(value) && std::ranges::none_of(arguments, is_array);
   nb::object object = stand_in(value);
   as_stand_in(object)->is_scalar = is_scalar;
-  if (!is_scalar || !captures.has_pandas || !can_break()) return object;
-  flush();  // since pandas would store the stand-in as an object
+  if (keeps_real(*segment.adapter)) {
+    flush("the function calls code of PyTorch's that needs real tensors");
+  } else if (is_scalar && captures.has_pandas && can_break()) {
+    flush("pandas would store the stand-in of a scalar as an object");
+  } else {
+    return object;
+  }
   return as_stand_in(object)->array;
 }
 
@@ -303,7 +326,7 @@ nb::object Trace::write(Site site, nb::handle target, bool any_cast, const Compu
     const bool is_to_input = x == nullptr || x->root().array;
     return runs_next_ || (is_to_input && can_break() && segment.needs_gradient());
   });
-  if (runs_next) flush();
+  if (runs_next) flush("a write to a captured array runs at once");
   return nb::borrow(target);
 }
 
@@ -376,12 +399,15 @@ nb::object Trace::view(nb::handle x, Form form, nb::handle index,
     if (has_labels(x)) throw Break(site + "has labels or a mask");
     const Expr whole = expr(x, site);
     StandIn* const parent = owns(x) ? as_stand_in(x) : nullptr;
+    const int depth = parent != nullptr && parent->parent ? parent->depth + 1 : 1;
+    if (depth > kMostNestedViews) throw Restart("fuse: views nest too deep");
     if (parent != nullptr && form == Form::view)
       segment.will_view(parent->root().expr, mode != Mode::record);
     nb::object object = stand_in(derive(whole));
     if (parent == nullptr || parent->is_scalar) return object;
     StandIn& part = *as_stand_in(object);
     part.parent = nb::borrow(x);
+    part.depth = static_cast<u16>(depth);
     part.form = form;
     part.index = nb::borrow(index);
     parent->is_shared = parent->root().is_shared = !parent->root().array;

@@ -55,6 +55,12 @@ class Trace {
   nb::object stand_in(const Expr& value, nb::object labels = {});
   nb::object stand_in_for(nb::handle array, bool is_exposed);
   bool owns(nb::handle object) const;
+  // Whether the function must have real arrays of that library, and so runs step by step.
+  bool keeps_real(const Adapter& library) const {
+    return captures.needs_tensors && library.is_tracking && can_break();
+  }
+  // Refuses a step inside an autograd Function, whose gradient would be lost.
+  void check_tracking();
   bool has_stand_ins() const { return !pending_.is_alone() || !settled_.is_alone(); }
   // From here on no break is possible, until that stand-in is gone.
   void watch(StandIn& x);
@@ -68,8 +74,9 @@ class Trace {
     make_room();
     try {
       return record();
-    } catch (const Restart&) {
+    } catch (const Restart& why) {
       if (!can_break()) throw;
+      note_break(why.what());
     }
     flush();
     return record();
@@ -97,7 +104,12 @@ class Trace {
 
   // Breaks.
   bool can_break() const { return mode == Mode::breaks && watched_ == 0 && !has_failed_; }
+  void note_break(const char* why) const;
   void flush();
+  void flush(const char* why) {
+    note_break(why);
+    flush();
+  }
   // What is differentiated lies in one segment, so that had better not be half full.
   void make_room_to_differentiate();
   // The last one. It also writes `results` to `outs`.
@@ -117,6 +129,7 @@ class Trace {
   Mode mode;
   Captures captures;
   Segment segment;
+  nb::handle log;  // if set, the Log of lastbit/_explain.py
   nb::object refusal;
   std::exception_ptr interruption;  // by a signal, which waits until the call has ended
   bool by_library = false;          // the step was spelled with the library's operator or function
@@ -153,6 +166,8 @@ class Trace {
   Link pending_;  // in the order of their making
   Link settled_;
   std::vector<std::pair<nb::object, nb::object>> saved_;
+  const Adapter* tracker_ = nullptr;  // the arguments' library, if it has an autograd
+  bool began_tracking_ = false;
   u32 segment_number_ = 1;
   int pending_count_ = 0;
   int watched_ = 0;

@@ -32,17 +32,24 @@ void Trace::make_room() {
           "fuse: autograd cannot be turned on or off here; put no_grad around the call, or use "
           "stop_gradient");
     }
-    flush();
+    flush("autograd is turned on or off");
   } else if (can_break() &&
              (segment.recording->operation_count() > kMaxOperations - kSpareOperations ||
               std::max<i64>(std::ssize(segment.inputs), pending_count_) >
                   Segment::kMaxInputs - kSpareArrays)) {
-    flush();
+    flush("the limit of operations or arrays is reached");
   }
 }
 
 void Trace::make_room_to_differentiate() {
-  if (can_break() && segment.recording->operation_count() > kMaxOperations / 2) flush();
+  if (can_break() && segment.recording->operation_count() > kMaxOperations / 2)
+    flush("a gradient needs room for its operations");
+}
+
+void Trace::note_break(const char* why) const {
+  if (!log) return;
+  const Scoped<Trace*> suspended(current(), nullptr);
+  invoke(log.attr("add_break"), why);
 }
 
 void Trace::flush() { end_segment({}, {}, {}, false); }
@@ -100,7 +107,7 @@ void Trace::run(std::span<const Expr> results, Objects outs, std::span<const nb:
     linker = segment.linker(name_, all, !is_last && captures.has_writes, order);
   }
   Objects arrays;
-  if (!values.empty() || segment.has_writes()) arrays = segment.run(name_, values, outs);
+  if (!values.empty() || segment.has_writes()) arrays = segment.run(name_, values, outs, log);
   if (is_last && segment.has_writes() && PyErr_CheckSignals() != 0)
     interruption = std::make_exception_ptr(nb::python_error());
 

@@ -115,6 +115,10 @@ class Adapter:
         """The inputs, with a copy of each that autograd may save and a later step overwrite."""
         return inputs
 
+    def is_in_custom_step(self) -> bool:
+        """Whether autograd is off because a step with a gradient of its own is running."""
+        return False
+
     def with_tracking(self, is_on: bool, function: Callable[..., Any], *args: Any) -> Any:
         """function(*args), with the library's autograd on or off."""
         return function(*args)

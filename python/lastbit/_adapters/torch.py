@@ -92,6 +92,10 @@ class Tensors(Adapter):
         with torch.enable_grad():
             return [x if id(x) in kept else x.clone() for x in inputs]
 
+    def is_in_custom_step(self) -> bool:
+        """Unlike no_grad, the `forward` of a Function turns off both modes."""
+        return not (forward_ad._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
+
     def with_tracking(self, is_on: bool, function: Callable[..., Any], *args: Any) -> Any:
         is_inferring = torch.is_inference_mode_enabled() and not is_on
         with torch.inference_mode(is_inferring), torch.set_grad_enabled(is_on):
