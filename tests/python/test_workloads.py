@@ -187,6 +187,31 @@ def test_adam(device, dtype, rng):
     assert_close(device.get(arrays[2]), variance, 4)
 
 
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_optimiser(torch_device, is_frozen):
+    torch, module = require("torch"), example("optimiser")
+    torch.manual_seed(0)
+    shapes = module.transformer_shapes(3, 8, 50)
+    theirs = [
+        torch.randn(shape, dtype=torch.float64, device=torch_device).requires_grad_()
+        for shape in shapes
+    ]
+    state = [[k * x.detach() for x in theirs] for k in (1, 0, 0)]
+    own, update = torch.optim.AdamW(theirs, 0.1), module.adamw_step
+    for step in range(1, 4):
+        for x in theirs:
+            x.grad = torch.randn_like(x)
+        own.step()
+        arguments = (
+            *state,
+            [x.grad for x in theirs],
+            theirs[0].new_tensor(module.factors_at(step, 0.1)),
+        )
+        update = update.freeze(*arguments) if is_frozen and step == 1 else update
+        update(*arguments)
+    torch.testing.assert_close(state[0], theirs, rtol=1e-12, atol=1e-14)
+
+
 def test_interval_step(device, dtype, rng):
     a, b = np.sort(rng.standard_normal((2, 2, 200)), axis=1).astype(dtype)
     a[:, :20] *= np.finfo(dtype).smallest_normal  # products that underflow
