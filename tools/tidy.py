@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -27,7 +28,8 @@ def main() -> None:
         if "nanobind/src" not in command["file"] and "embedded_headers" not in command["file"]
     }
     with tempfile.TemporaryDirectory() as directory:
-        listing = json.dumps([*chosen.values()]).replace("-fno-ipa-sra", "")  # unknown to Clang
+        unknown = "-fno-ipa-sra|-fsched-pressure"  # to Clang
+        listing = re.sub(unknown, "", json.dumps([*chosen.values()]))
         Path(directory, "compile_commands.json").write_text(listing)
         tidy = ["clang-tidy", "--quiet", "--config-file=.clang-tidy", "-p", directory]
         # omp.h comes with GCC, and has an attribute that Clang does not know.

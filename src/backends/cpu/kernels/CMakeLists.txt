@@ -18,6 +18,15 @@ list(TRANSFORM operation_lists REPLACE ".*/(.*)\\.toml" "${generated}/src/backen
 # `flatten` does not reach the clones that these passes make, which would stay calls in hot loops.
 set_source_files_properties(${families} PROPERTIES COMPILE_OPTIONS
                             "$<$<CXX_COMPILER_ID:GNU>:-fno-ipa-sra;-fno-ipa-cp>")
+# The steps of batched math are long and pass large structs. GCC runs them a tenth faster if it
+# keeps those in registers, and interleaves their chains before it allocates registers.
+foreach(list family IN ZIP_LISTS operation_lists families)
+  file(STRINGS ${list} batched REGEX "^batched = true")
+  if(batched AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    set_property(SOURCE ${family} APPEND PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure
+                 --param=sra-max-scalarization-size-Ospeed=8192)
+  endif()
+endforeach()
 file(GLOB shared CONFIGURE_DEPENDS *.cc)
 
 foreach(target IN LISTS LASTBIT_VECTOR_TARGETS ITEMS scalar)

@@ -5,50 +5,85 @@
 #include <bit>
 #include <cstddef>
 #include <cstring>
+#include <new>
+#include <utility>
 
+#include "backends/cpu/batch_memory.h"
 #include "backends/cpu/kernels/loops.h"
 
 namespace lastbit::cpu::LASTBIT_TARGET {
 
 // Two float64 registers: they hide a loop's latency, and convert to one of float32.
 inline constexpr int kBatchLanes = Floats<double, 2>::kLanes;
-inline constexpr int kBatchSize = 256;
 
 // NOLINTBEGIN(cppcoreguidelines-pro-type-member-init): written before they are read
 
+// A batch of plain lanes names their type, for `Lanes` and `kSingle`.
+template <class V>
+struct LaneNames {};
+template <class V>
+  requires requires { V::kLanes; }
+struct LaneNames<V> {
+  using Element = typename V::Element;
+  template <class U>
+  using With = typename V::template With<U>;
+};
+
 // Up to kBatchSize elements, as vectors of type V: lanes, a mask, or a struct of lanes.
 template <class V>
-struct Batch {
-  LASTBIT_FN const V& operator[](int k) const { return at[k * step]; }
+struct Batch : LaneNames<V> {
+  static constexpr int kArrays =
+      (kBatchSize / kBatchLanes * sizeof(V) - 1) / BatchMemory::kArrayBytes + 1;
+  static_assert(kArrays <= BatchMemory::kMostArrays);
 
-  V at[kBatchSize / kBatchLanes];
+  LASTBIT_FN Batch(BatchMemory* from, int vectors, int stride)
+      : memory(from), count(vectors), step(stride) {
+    BatchMemory::Block*& first = memory->spare[kArrays];
+    if (first == nullptr) first = BatchMemory::allocate(kArrays);
+    at = reinterpret_cast<V*>(first);
+    first = first->next;
+  }
+  LASTBIT_FN Batch(const Batch& other) : Batch(other.memory, other.count, other.step) {
+    std::memcpy(static_cast<void*>(at), other.at, count * sizeof(V));
+  }
+  LASTBIT_FN Batch(Batch&& other) noexcept
+      : memory(other.memory), at(other.at), count(other.count), step(other.step) {
+    other.at = nullptr;
+  }
+  LASTBIT_FN Batch& operator=(Batch other) noexcept {
+    std::swap(at, other.at);
+    count = other.count;
+    step = other.step;
+    return *this;
+  }
+  LASTBIT_FN ~Batch() {
+    if (at != nullptr) memory->spare[kArrays] = new (at) BatchMemory::Block{memory->spare[kArrays]};
+  }
+
+  BatchMemory* memory;
+  V* at;
   int count;  // vectors
   int step;   // 1, or 0 where one vector of equal lanes stands for all
 };
 
-// A batch of plain lanes names their type, for `Lanes` and `kSingle`.
 template <class V>
-  requires requires { V::kLanes; }
-struct Batch<V> {
-  using Element = typename V::Element;
-  template <class U>
-  using With = typename V::template With<U>;
-
+struct Cursor {
   LASTBIT_FN const V& operator[](int k) const { return at[k * step]; }
 
-  V at[kBatchSize / kBatchLanes];
-  int count;
-  int step;
+  const V* at;
+  i64 step;
 };
 
 template <class Fn, class... A>
 [[gnu::noinline, gnu::flatten]] auto each_element(Fn fn, const Batch<A>&... args) {
-  Batch<decltype(fn(args[0]...))> out;
+  using V = decltype(fn(*args.at...));
   const int count = std::max({args.count...});
-  out.count = count;
-  out.step = (args.step | ...);
+  BatchMemory* const memories[] = {args.memory...};
+  Batch<V> out(memories[0], count, (args.step | ...));
+  [fn, count](V* __restrict to, const Cursor<A>... from) {
 #pragma GCC unroll 1
-  for (int k = 0; k < count; ++k) out.at[k] = fn(args[k]...);
+    for (int k = 0; k < count; ++k) new (to + k) V(fn(from[k]...));
+  }(out.at, Cursor<A>{args.at, args.step}...);
   return out;
 }
 
@@ -88,20 +123,23 @@ class Picks {
 
   template <class V>
   [[gnu::noinline]] Batch<V> packed(const Batch<V>& from) const {
-    Batch<V> to;
-    to.step = from.step;
-    to.count = from.step == 0 ? 1 : (count_ + kBatchLanes - 1) / kBatchLanes;
-    if (from.step == 0) {
-      to.at[0] = from.at[0];
-    } else {
-      for (int k = 0; k < to.count * kBatchLanes; ++k) copy(from.at, places_[k], to.at, k);
+    if (from.step == 0) return from;
+    const int vectors = (count_ + kBatchLanes - 1) / kBatchLanes;
+    Batch<V> to(from.memory, vectors, 1);
+    const V* const source = from.at;
+    V* target = to.at;
+    for (const u32* places = places_; target != to.at + vectors; ++target, places += kBatchLanes) {
+      for (u32 lane = 0; lane < kBatchLanes; ++lane) copy(source, places[lane], target, lane);
     }
     return to;
   }
 
   template <class V>
   [[gnu::noinline]] void unpack(const Batch<V>& from, Batch<V>& to) const {
-    for (int k = 0; k < count_; ++k) copy(from.at, k * from.step, to.at, places_[k]);
+    const V* const source = from.at;
+    V* const target = to.at;
+    for (int k = 0, step = from.step, count = count_; k < count; ++k)
+      copy(source, k * step, target, places_[k]);
   }
 
  private:
@@ -129,10 +167,7 @@ template <class M, class Out, class Fn, class... A>
                                     const Batch<A>&... args) {
   const Picks picks(picked);
   if (picks.count() == picked.count * kBatchLanes) {
-    const Batch<Out> all = fn(args...);
-    std::copy_n(all.at, all.count, out.at);
-    out.count = all.count;
-    out.step = all.step;
+    out = fn(args...);
   } else if (picks.count() != 0) {
     if (out.step == 0) std::fill_n(out.at + 1, picked.count - 1, out.at[0]);
     out.count = picked.count;
@@ -142,24 +177,25 @@ template <class M, class Out, class Fn, class... A>
 }
 
 template <class T>
-[[gnu::noinline]] auto read_batch(const Stream& stream, i64 first, int count) {
+[[gnu::noinline]] auto read_batch(BatchMemory& memory, const Stream& stream, i64 first, int count) {
   using F = lanes::Vector<T, kBatchLanes>;
-  Batch<F> batch;
-  batch.step = stream.step == 0 ? 0 : 1;
-  batch.count = stream.step == 0 ? 1 : count;
   const auto* const from = reinterpret_cast<const T*>(stream.data + first * stream.step);
-  for (i64 k = 0; k < batch.count; ++k) batch.at[k] = F::load(from + k * kBatchLanes);
+  const int vectors = stream.step == 0 ? 1 : count;
+  Batch<F> batch(&memory, vectors, stream.step == 0 ? 0 : 1);
+  F* const to = batch.at;
+  for (i64 k = 0; k < vectors; ++k) to[k] = F::load(from + k * kBatchLanes);
   return batch;
 }
 
 template <class Fn, class T, std::size_t... k>
 void each_batch(char* out, const Stream* in, i64 count) {
+  BatchMemory& memory = BatchMemory::of_this_thread();
   for (i64 first = 0; first < count; first += kBatchSize) {
     const int size = static_cast<int>(std::min<i64>(count - first, kBatchSize));
     const int vectors = (size + kBatchLanes - 1) / kBatchLanes;
-    const auto result = Fn::apply(read_batch<T>(in[k], first, vectors)...);
+    const auto result = Fn::apply(read_batch<T>(memory, in[k], first, vectors)...);
     T* to = reinterpret_cast<T*>(out) + first;
-    for (int v = 0; v < vectors; ++v, to += kBatchLanes) result[v].store(to);
+    for (int v = 0; v < vectors; ++v, to += kBatchLanes) result.at[v * result.step].store(to);
   }
 }
 
