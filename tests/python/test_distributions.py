@@ -1,6 +1,10 @@
 """What the incomplete gamma and beta functions promise beyond each value's bound."""
 
+import functools
 import itertools
+import math
+import subprocess
+import sys
 
 import gmpy2
 import lastbit as lb
@@ -95,43 +99,131 @@ def test_every_mix_of_edges_is_scipys(name):
     assert not differs.any(), np.c_[arguments.T, ours, theirs][differs]
 
 
-def difference(truth, place):
-    def slope(*at):
-        step = at[place] * gmpy2.exp2(-64)
-        above, below = (truth(*at[:place], at[place] + h, *at[place + 1 :]) for h in (step, -step))
-        return (above - below) / (2 * step)
+def true_derivatives(truth, at):
+    """The first and second, by their places, as differences with steps far under any deviation."""
+    with gmpy2.context(precision=480 - 2 * min(0, *(math.frexp(x)[1] for x in at))):
+        steps = [gmpy2.mpfr(x) * gmpy2.exp2(-150) for x in at]
 
-    return slope
+        @functools.cache
+        def f(*places):
+            return truth(*(x + places.count(k) * steps[k] for k, x in enumerate(at)))
+
+        found = {(k,): (f(k) - f()) / h for k, h in enumerate(steps)}
+        for j, k in itertools.combinations_with_replacement(range(len(at)), 2):
+            found[j, k] = (f(j, k) - f(j) - f(k) + f()) / (steps[j] * steps[k])
+        return {places: float(slope) for places, slope in found.items()}
+
+
+def size_nearby(truth, at, places):
+    """The derivative's lesser size on the two sides of a zero within a quarter of an argument."""
+    sizes = [0]
+    for k in range(len(at)):
+        sides = ([*at[:k], at[k] * factor, *at[k + 1 :]] for factor in (0.75, 1.25))
+        below, above = (true_derivatives(truth, side)[places] for side in sides)
+        sizes += [min(abs(below), abs(above))] * (below * above < 0)
+    return max(sizes)
+
+
+def assert_derivatives(name, arguments):
+    truth, points = SPECS[name].truth, np.transpose(arguments).tolist()
+    true = [true_derivatives(truth, at) for at in points]
+    for places in true[0]:
+        found = functools.reduce(lb.derivative, places, getattr(lb, name))(*arguments)
+        by_shape = places[0] in SPECS[name].shapes
+        tolerance = (1e-13, 1e-9)[len(places) - 1] if by_shape else 16 * 2.0**-52
+        for at, ours, each in zip(points, found, true, strict=True):
+            error = abs(ours - each[places]) / tolerance
+            assert error <= abs(each[places]) or error < size_nearby(truth, at, places), (
+                at,
+                places,
+            )
 
 
 @pytest.mark.parametrize(
-    "name", ["log_gammainc", "gammaincc", "gammaincinv", "log_betainc", "betaincc", "betainccinv"]
+    "name",
+    [
+        "log_gammainc",
+        "gammaincc",
+        "log_betainc",
+        "log_betaincc",
+        "betaincc",
+        "stdtr",
+        "fdtr",
+        *INVERSES,
+    ],
 )
 def test_derivatives_in_every_region(name, rng):
     """The other tests of derivatives take usual shapes, which reach only some of the methods."""
-    spec, function = SPECS[name], getattr(lb, name)
-    arguments = np.array(drawn(name, rng, np.float32, 100), float)
-    y = function(*arguments)
+    arguments = np.array(drawn(name, rng, np.float32, 60 if name in INVERSES else 100), float)
+    y = getattr(lb, name)(*arguments)
     # Differences would be lost beside a value that is nearly 1.
     usable = (abs(y) > 1e-30) & (y != 1) & (arguments[:-1] > 1e-3).all(axis=0)
-    usable &= (arguments[-1] > 0) & (arguments[-1] != 1) & np.isfinite(y)
-    arguments = arguments[:, usable]
-    assert usable.sum() > 30
-    orders = [1] if name.endswith("inv") else [1, 2]
-    for places in (
-        p for n in orders for p in itertools.combinations_with_replacement(range(len(arguments)), n)
-    ):
-        ours, truth = function, spec.truth
-        for place in places:
-            ours, truth = lb.derivative(ours, place), difference(truth, place)
-        with gmpy2.context(precision=300):
-            true = [float(truth(*map(gmpy2.mpfr, at))) for at in arguments.T]
-        tolerance = 1e-13 if len(places) == 1 else 1e-9
-        limit = tolerance * np.abs(true)
-        if name.startswith("log") and len(places) == 2:  # as docs/distributions.md says
-            first, second = (lb.derivative(function, k)(*arguments) for k in places)
-            limit = np.maximum(limit, 2.0**-48 * abs(first * second))
-        assert (abs(ours(*arguments) - true) <= limit).all(), places
+    usable &= (arguments[-1] != 0) & (arguments[-1] != 1) & (abs(y) < 1e30)
+    assert usable.sum() > 20
+    assert_derivatives(name, arguments[:, usable])
+
+
+@pytest.mark.parametrize(
+    ("name", "at"),
+    [
+        ("stdtr", (1e15, 0.7)),
+        ("stdtr", (3e9, -6)),
+        ("fdtrc", (1e14, 3, 2)),
+        ("fdtrc", (0.5, 1e12, 0.01)),
+        ("fdtr", (1e13, 200, 1.1)),
+        ("stdtrit", (1e15, 0.9)),
+        ("fdtri", (1e14, 1e15, 0.1)),
+        ("gammaincinv", (5e14, 1e-35)),
+        ("betaincinv", (700, 7e14, 0.1)),
+        ("log_betainc", (0.001, 2000, 3e-53)),
+        ("log_betaincc", (400, 0.01, 1 - 1e-12)),
+        ("log_betaincc", (0.95, 1.7e13, 2.5e-4)),
+        ("log_gammaincc", (2.5e-26, 0.18)),
+        ("log_gammaincc", (43.8, 85.5)),
+        ("log_betainc", (1.35, 1.8e-17, 0.38)),
+        ("log_betainc", (7e-9, 2.4e-32, 0.92)),
+        ("betainc", (2e-33, 0.2, 0.56)),
+        ("fdtr", (1.2e-17, 15.8, 2.3e10)),
+        ("stdtr", (9e-185, -1.7e13)),
+        ("betaln", (-1.59, -1.3e-27)),
+        ("betaln", (4e-9, -2009.32)),
+        ("betaln", (-3e12 - 0.3, 0.61)),
+        ("betaln", (-2.7, 11.4)),
+    ],
+)
+def test_derivatives_that_are_far_smaller_than_their_terms(name, at):
+    assert_derivatives(name, np.array(at, float)[:, None])
+
+
+@pytest.mark.parametrize(
+    ("name", "at"),
+    [
+        ("gammainccinv", (1e-9, 5e-7)),
+        ("fdtri", (3.5e8, 0.0124, 0.43)),
+        ("betaincinv", (1e-3, 5, 0.6)),
+    ],
+)
+def test_the_slope_by_p_is_accurate_where_the_quantile_is_ill_conditioned(name, at):
+    last = len(at) - 1
+    true = true_derivatives(SPECS[name].truth, at)[last,]
+    assert abs(lb.derivative(getattr(lb, name), last)(*map(float, at)) - true) < 16 * math.ulp(true)
+
+
+def test_a_small_stack_is_enough():
+    script = """
+import threading, lastbit as lb, numpy as np
+a, b, p = np.random.default_rng(0).random((3, 3000)) ** 4 * [[99], [99], [1]]
+done = []
+def work():
+    for f, at in (lb.betaincinv, (a, b, p)), (lb.gammaincinv, (a, p)), (lb.iv, (-a, b)):
+        done.append(lb.derivative(lb.derivative(f))(*at) + f(*at))
+threading.stack_size(128 << 10)
+thread = threading.Thread(target=work)
+thread.start()
+thread.join()
+assert len(done) == 3
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @wide

@@ -52,6 +52,20 @@ __host__ __device__ __noinline__ auto out_of_line(Fn fn, A... args) {
   return fn(args...);
 }
 
+template <bool kIsCall, class Fn, class... A>
+LASTBIT_FN auto out_of_line_if(Fn fn, const A&... args) {
+  if constexpr (kIsCall) {
+    return out_of_line(fn, args...);
+  } else {
+    return fn(args...);
+  }
+}
+
+template <class X>
+LASTBIT_FN X ones_like(const X& batch) {
+  return each_element([](Lanes<X> /*x*/) { return Lanes<X>(1); }, batch);
+}
+
 // The batch as another float type. In float32 a function may so compute in float64 throughout.
 template <class T, class X>
 LASTBIT_FN auto converted(const X& batch) {

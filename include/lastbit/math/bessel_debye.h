@@ -6,8 +6,8 @@
 // L is a polynomial, whose error depends on W alone. So the expansion also serves at v = 0.
 #pragma once
 
+#include "lastbit/math/dual.h"
 #include "lastbit/math/exp_scaled.h"
-#include "lastbit/math/jet.h"
 #include "lastbit/math/tables/bessel_order.h"
 
 namespace lastbit::math {
@@ -54,23 +54,22 @@ struct BesselParts {
   }
 };
 
-// L(g, t) and its derivatives by g, each as a Jet in t.
-template <class F, int kOrder>
+// L(g, t) and its derivatives, of which the compiler drops those that are not used.
+template <class F>
 struct DebyeSum {
-  Jet<F, kOrder> value, slope, half_curvature;
+  TaylorTerms<F> in_g;
+  F by_t;
+  F half_by_t_twice;
+  F by_both;
 };
 
-template <class Task, int k, class F>
-LASTBIT_FN void debye_sum(DebyeSum<F, Task::kOrder>& sum, const F& g, const F& t) {
+template <int k, class F>
+LASTBIT_FN void debye_sum(DebyeSum<F>& sum, const F& g, const F& t) {
   constexpr int kFirst = k * (k + 1) / 2;
-  if constexpr (Task::kOrder > 1) {
-    sum.half_curvature.value = fma(sum.half_curvature.value, g, sum.slope.value);
-    sum.slope.first = fma(sum.slope.first, g, sum.value.first);
-  }
-  if constexpr (Task::kOrder > 0) sum.slope.value = fma(sum.slope.value, g, sum.value.value);
-  sum.value =
-      fma(sum.value, g, polynomial_jet<kDebyeSeries<double>, kFirst, kFirst + k, Task::kOrder>(t));
-  if constexpr (k > 0) debye_sum<Task, k - 1>(sum, g, t);
+  const TaylorTerms<F> term = taylor_terms<kDebyeSeries<double>, kFirst, kFirst + k>(t);
+  sum = {sum.in_g.horner(g, term.value), fma(sum.by_t, g, term.first),
+         fma(sum.half_by_t_twice, g, term.half_second), fma(sum.by_both, g, sum.by_t)};
+  if constexpr (k > 0) debye_sum<k - 1>(sum, g, t);
 }
 
 // For finite v.hi + v.lo >= 0 and x > 0, with W >= Task::kLeast.
@@ -114,13 +113,11 @@ LASTBIT_FN BesselParts<F> bessel_debye(F sign, Pair<F> v, F x, Mask<F> scaled) {
   const F p = a * inverse;
   const F t = p * p;
   const F g = sign * max(h, 0x1p-80);  // spares x86 its slow underflows
-  const auto zero = Jet<F, Task::kOrder>::constant(0);
-  DebyeSum<F, Task::kOrder> series = {zero, zero, zero};
-  debye_sum<Task, Task::kTerms>(series, g, t);
-  const auto [l, l_g, half_l_gg] = series;
+  DebyeSum<F> l = {{0, 0, 0}, 0, 0, 0};
+  debye_sum<Task::kTerms>(l, g, t);
 
   BesselParts<F> y = {};
-  const F low = fnma(v.lo, fma(p * 0.5, h, sign * angle), l.value);
+  const F low = fnma(v.lo, fma(p * 0.5, h, sign * angle), l.in_g.value);
   y.exponent = {phase.hi * (sign * up), fma(phase.lo, sign * up, low)};
   y.factor =
       select(sign > 0, F(kAt<kDebyeConstant<double>, 0>), F(kAt<kDebyeConstant<double>, 1>)) /
@@ -131,14 +128,15 @@ LASTBIT_FN BesselParts<F> bessel_debye(F sign, Pair<F> v, F x, Mask<F> scaled) {
   // them to -g u and 2 r u, with u = v / W^2. Below, a subscript h stands for g d/dg.
   const F r = (b * inverse) * (b * inverse);
   const F u = p * h;
-  const F l_h = g * l_g.value;
-  const F l_hh = fma(2 * g * g, half_l_gg.value, l_h);
-  const F l_ht = g * l_g.first;
-  const F along_x = fma(2 * t, l.first, l_h) + 0.5;
-  const F along_v = fnma(2 * r, l.first, l_h) + 0.5;
-  const F twice_x = fma(4 * t, fma(t, l.second, l_ht + l.first), l_hh);
-  const F shared = fms(2 * r, fma(l.first, 2, l_ht), l_hh);
-  const F cross = fms(2 * r, l.second, l_ht);
+  const F l_h = g * l.in_g.first;
+  const F l_hh = fma(2 * g * g, l.in_g.half_second, l_h);
+  const F l_ht = g * l.by_both;
+  const F l_tt = l.half_by_t_twice * 2;
+  const F along_x = fma(2 * t, l.by_t, l_h) + 0.5;
+  const F along_v = fnma(2 * r, l.by_t, l_h) + 0.5;
+  const F twice_x = fma(4 * t, fma(t, l_tt, l_ht + l.by_t), l_hh);
+  const F shared = fms(2 * r, fma(l.by_t, 2, l_ht), l_hh);
+  const F cross = fms(2 * r, l_tt, l_ht);
   const F lead = sign * up * select(scaled, rounded(excess), root);
   y.by_v = fnma(u, along_v, -sign * angle);
   y.by_v_twice =

@@ -13,23 +13,24 @@
 
 namespace lastbit::math {
 
-// Two neighbours of the recurrence, as Jets in v, with the low words of their values.
+// Two neighbours of the recurrence, as dual numbers in v, with the low words of their values.
 template <class Task, class F>
 struct BesselLadder {
-  using S = Jet<F, Task::kOrder>;
+  using S = Sloped<F, Task::kOrder>;
 
   // `count` steps from the order k + k_lo, where k + direction, k + 2 direction, ... are exact.
   LASTBIT_FN void climb(F k, F k_lo, F count, double direction, Pair<F> x2) {
     F twice = k + k;
     for (int step = 0; step <= Task::kLeast && any(count > step); ++step) {
-      const S rough = fma(S::of(twice, 2, 0), now, before * x2.hi);
-      const Pair<F> sum = Task::kShort ? Pair<F>{rough.value, 0}
-                                       : Pair<F>{twice, k_lo + k_lo} * Pair<F>{now.value, now_lo} +
-                                             x2 * Pair<F>{before.value, before_lo};
+      const S rough = mul_add(sloped<S>(twice, 2, 0), now, before * x2.hi);
+      const Pair<F> sum = Task::kShort
+                              ? Pair<F>{primal(rough), 0}
+                              : Pair<F>{twice, k_lo + k_lo} * Pair<F>{primal(now), now_lo} +
+                                    x2 * Pair<F>{primal(before), before_lo};
       const Mask<F> active = count > step;
       before = select(active, now, before);
       before_lo = select(active, now_lo, before_lo);
-      now = select(active, S::of(sum.hi, rough.first, rough.second), now);
+      now = select(active, sloped<S>(sum.hi, slope_of(rough), slope_of<2>(rough)), now);
       now_lo = select(active, sum.lo, now_lo);
       twice = twice + 2 * direction;
     }
@@ -37,18 +38,19 @@ struct BesselLadder {
 
   // The value and its derivatives by v.
   LASTBIT_FN void multiply_into(BesselParts<F>& y) const {
-    const F rate = now.first / now.value;
-    y.factor = fma(y.factor, now.value, y.factor * now_lo);
+    const F rate = slope_of(now) / primal(now);
+    y.factor = fma(y.factor, primal(now), y.factor * now_lo);
     y.by_v = y.by_v + rate;
-    y.by_v_twice = y.by_v_twice + fnma(rate, rate, now.second / now.value);
+    y.by_v_twice = y.by_v_twice + fnma(rate, rate, slope_of<2>(now) / primal(now));
   }
 
   // weight Y_previous / Y_k, and its derivative by v.
   LASTBIT_FN Pair<F> ratio(F weight) const {
-    return Pair<F>{before.value, before_lo} * weight / fast_two_sum(now.value, now_lo);
+    return Pair<F>{primal(before), before_lo} * weight / fast_two_sum(primal(now), now_lo);
   }
   LASTBIT_FN F ratio_slope(F weight) const {
-    return fnma(before.value * weight, now.first / now.value, before.first * weight) / now.value;
+    return fnma(primal(before) * weight, slope_of(now) / primal(now), slope_of(before) * weight) /
+           primal(now);
   }
 
   S now, before;
@@ -61,16 +63,16 @@ struct BesselLadder {
 template <class Task, class F>
 LASTBIT_FN BesselParts<F> bessel_i_lowered(BesselParts<F> y, F v, Pair<F> top, F count, F x,
                                            Mask<F> scaled) {
-  using S = Jet<F, Task::kOrder>;
+  using S = Sloped<F, Task::kOrder>;
   const Pair<F> x2 = two_product(max(x, 0x1p-300), max(x, 0x1p-300));
-  S near = S::constant(1);
-  S far = S::constant(0);
+  S near = S(1);
+  S far = S(0);
   for (int k = Task::kShort ? 10 : 20; k > 0; --k) {
-    const S next = fma(S::of(2 * (top.hi + k), 2, 0), near, far * x2.hi);
+    const S next = mul_add(sloped<S>(2 * (top.hi + k), 2, 0), near, far * x2.hi);
     far = near;
     near = next;
   }
-  BesselLadder<Task, F> ladder = {S::constant(1), far * inverse_of(near)};
+  BesselLadder<Task, F> ladder = {S(1), far * (1 / near)};
   ladder.climb(top.hi, top.lo, count, -1, x2);
   ladder.multiply_into(y);
   const Pair<F> power = exponent_log<typename Task::T>(x) * -count;

@@ -18,6 +18,7 @@ inline constexpr double kBetaShapeSettles = 0x1p150;
 // NaN outside the domain.
 template <class F>
 LASTBIT_FN BetaShapes<F> beta_shapes(F family, F first, F second) {
+  if (all((family == kPlainBeta) & (first >= 0) & (second >= 0))) return {first, second};
   const Mask<F> binomial = family == kBinomial;
   const Mask<F> negative = family == kNegativeBinomial;
   const Mask<F> ratio = family >= kFisher;
@@ -52,6 +53,7 @@ LASTBIT_FN F beta_edge(F family, const BetaShapes<F>& shapes, F given) {
   const auto [a, b] = shapes;
   const F x = select(family == kStudent, abs(given), given);
   const F end = select(family >= kFisher, infinity<F>(), F(1));
+  if (all((a > 0) & (b > 0) & (a + b < infinity<F>()) & (x > 0) & (x < end))) return kNoEdge;
   const F inner = select((a == 0) | (b == infinity<F>()), F(1),
                          select((b == 0) | (a == infinity<F>()), F(0), F(kNoEdge)));
   const Mask<F> no_trials_left = (family == kBinomial) & (b == 0);
@@ -90,12 +92,27 @@ LASTBIT_FN BetaPoint<W> beta_point_of_ratio(const BetaShapes<R>& shapes, F given
                                is_inverse);
 }
 
+// The same from float32 arguments, whose products all fit float64.
+template <class F>
+LASTBIT_FN BetaPoint<F> beta_point_of_single_ratio(const BetaShapes<F>& shapes, F given,
+                                                   Mask<F> squared) {
+  const F size = min(max(abs(given), 0x1p-150), 0x1p128);
+  const F f = select(squared, size * size, size);
+  const F inverse = 1 / fma(shapes.a, f, shapes.b);
+  const F y = shapes.b * inverse;
+  return {shapes.a * f * inverse, y, shapes.a * y * (1 - f), 0, 0};
+}
+
 template <class W, class X, class Shapes>
 LASTBIT_FN auto beta_points(int family, const Shapes& shapes, const X& xs) {
   using F = Lanes<X>;
   const auto point = [family](const BetaShapes<F>& s, F x) {
-    return family < kFisher ? beta_point_of_fraction<W>(s, x)
-                            : beta_point_of_ratio<W>(s, x, F(family) == kStudent);
+    if (family < kFisher) return beta_point_of_fraction<W>(s, x);
+    if constexpr (kIsWide<W>) {
+      return beta_point_of_ratio<W>(s, x, F(family) == kStudent);
+    } else {
+      return beta_point_of_single_ratio(s, x, F(family) == kStudent);
+    }
   };
   return each_element(point, shapes, xs);
 }

@@ -16,7 +16,7 @@ struct BetaQuantiles {
 
   template <class W, class Shapes, class Points>
   LASTBIT_FN static auto tail(const Shapes& shapes, const Points& points) {
-    return beta_tail<W>(shapes, points, true);
+    return beta_tail<W>(shapes, points, {.with_density = true});
   }
 
   template <class W, class F>

@@ -15,14 +15,26 @@ LASTBIT_FN auto requested_beta_shapes(const Requests& requests, const X& firsts,
       firsts, seconds);
 }
 
+// F and t have terms in 1 / shape^2, which may overflow where their sum does not. So the slope that
+// a tiny shape is given is 2^k, with this k.
+template <class F>
+LASTBIT_FN F seed_octaves(const SlopeRequest<F>& request, F shape) {
+  const Mask<F> is_tiny = (request.family >= kFisher) & (shape < 0x1p-200);
+  return select(is_tiny, floor(binary_exponent(shape) * 0.5), F(0));
+}
+
 template <class R, class Requests, class Shapes>
-LASTBIT_FN auto seeded_beta_shapes(const Requests& requests, const Shapes& shapes) {
+LASTBIT_FN auto seeded_beta_shapes(const Requests& requests, const Shapes& shapes, bool is_scaled) {
   using F = Primal<R>;
-  const auto seed = [](const SlopeRequest<F>& request, const BetaShapes<F>& given) {
+  const auto seed = [is_scaled](const SlopeRequest<F>& request, const BetaShapes<F>& given) {
     const auto [a, b] = usable_shapes(given);
     const F rate =
         select(request.family >= kFisher, F(0.5), select(a == given.a, F(1), a / given.a));
-    return BetaShapes<R>{seeded<R>(a, request, 0, rate), seeded<R>(b, request, 1, rate)};
+    const auto own = [&](F shape, int index) {
+      const F unit = is_scaled ? exp_power(seed_octaves(request, shape) + kExpShift<F>) : F(1);
+      return seeded<R>(shape, request, index, rate * unit);
+    };
+    return BetaShapes<R>{own(a, 0), own(b, 1)};
   };
   return each_element(seed, requests, shapes);
 }
@@ -46,27 +58,33 @@ struct BetaSlopes {
   template <int kOrder, class Requests, class X>
   LASTBIT_FN static X slopes(const Requests& requests, bool /*single*/, const X& firsts,
                              const X& seconds, const X& xs) {
-    const auto shapes = requested_beta_shapes(requests, firsts, seconds);
-    return requested_slopes<kOrder, BetaSlopes, Lanes<X>>(
-        requests, each_element(BetaSlopes(), requests, shapes, xs), shapes, xs);
+    const auto direct = [](const Requests& request, const X& a, const X& b, const X& x) {
+      const auto shapes = requested_beta_shapes(request, a, b);
+      return requested_slopes<kOrder, BetaSlopes, Lanes<X>>(
+          request, each_element(BetaSlopes(), request, shapes, x), shapes, x);
+    };
+    return across_tiny_shapes<kOrder>(direct, requests, firsts, seconds, xs);
   }
 
   template <class W, class Requests, class Shapes, class X>
   LASTBIT_FN static auto tail(const Requests& requests, const Shapes& given, const X& xs) {
     using F = Primal<W>;
     using R = Narrow<W>;
-    const auto shapes = seeded_beta_shapes<R>(requests, given);
+    const auto shapes = seeded_beta_shapes<R>(requests, given, true);
     const auto point = [](const SlopeRequest<F>& request, const BetaShapes<R>& s, F x) {
       const Mask<F> is_ratio = request.family >= kFisher;
       const BetaPoint<W> plain = beta_point_of_fraction<W>(s, x);
       if (!any(is_ratio)) return plain;
       const BetaPoint<W> other = beta_point_of_ratio<W>(s, x, request.family == kStudent);
-      return BetaPoint<W>{select(is_ratio, other.x, plain.x), select(is_ratio, other.y, plain.y),
-                          select(is_ratio, other.excess, plain.excess),
-                          select(is_ratio, other.x_octaves, plain.x_octaves),
-                          select(is_ratio, other.y_octaves, plain.y_octaves)};
+      const BetaPoint<W> either{select(is_ratio, other.x, plain.x),
+                                select(is_ratio, other.y, plain.y),
+                                select(is_ratio, other.excess, plain.excess),
+                                select(is_ratio, other.x_octaves, plain.x_octaves),
+                                select(is_ratio, other.y_octaves, plain.y_octaves)};
+      return following(either, s, is_ratio);
     };
-    return beta_tail<W>(shapes, each_element(point, requests, shapes, xs), true);
+    return beta_tail<W>(shapes, each_element(point, requests, shapes, xs),
+                        slope_options<W>(requests));
   }
 
   template <class F>
@@ -92,8 +110,16 @@ struct BetaSlopes {
     const F edge = beta_edge(request.family, shapes, given);
     const Mask<F> is_regular =
         is_positive_finite(shapes.a) & is_positive_finite(shapes.b) & !is_nan(edge);
-    return {log_rate, select(is_student, copysign(1, given), F(1)), bend, power,
-            select(is_regular, F(kNoEdge), edge)};
+    const auto octaves = [&, a = a, b = b](F direction) {
+      return select(direction < kByVariable, seed_octaves(request, select(direction == 0, a, b)),
+                    F(0));
+    };
+    return {log_rate,
+            select(is_student, copysign(1, given), F(1)),
+            bend,
+            power,
+            select(is_regular, F(kNoEdge), edge),
+            octaves(request.first) + octaves(request.second)};
   }
 };
 
@@ -111,22 +137,26 @@ struct BetaQuantileSlopes {
         logits);
   }
 
-  // F and t are held fixed, so that their odds go as a / b.
+  // F and t are held fixed, so that their odds go as a / b. So is a beta quantile's F, if both
+  // shapes are large.
   template <class W, class Requests, class Shapes, class Logits>
   LASTBIT_FN static auto tail(const Requests& requests, const Shapes& given, const Logits& logits) {
     using F = Primal<W>;
     using R = Narrow<W>;
-    const auto shapes = seeded_beta_shapes<R>(requests, given);
+    const auto shapes = seeded_beta_shapes<R>(requests, given, false);
     const auto point = [](const SlopeRequest<F>& request, const BetaShapes<R>& s,
                           const Wide<F>& u) {
       const Mask<F> is_inverse = u.hi > 0;
       const auto [odds, octaves] = lifted_exp(select(is_inverse, -u, u));
-      const F rate = select(request.family >= kFisher, select(is_inverse, F(-1), F(1)), F(0));
-      const R growth =
-          composed((log_slopes(s.a) - log_slopes(s.b)) * rate, odds.hi, odds.hi, odds.hi);
-      return beta_point_of_odds<W>(s, W(growth, odds.lo), octaves, is_inverse);
+      const Mask<F> follows =
+          (request.family >= kFisher) | (min(primal(s.a), primal(s.b)) >= kFollowsFrom);
+      const R log_odds = (log_slopes(s.a) - log_slopes(s.b)) * select(is_inverse, F(-1), F(1));
+      const R moving = select(follows, with_log_slopes(odds.hi, log_odds), R(odds.hi));
+      return following(beta_point_of_odds<W>(s, W(moving, odds.lo), octaves, is_inverse), s,
+                       follows);
     };
-    return beta_tail<W>(shapes, each_element(point, requests, shapes, logits), true);
+    return beta_tail<W>(shapes, each_element(point, requests, shapes, logits),
+                        kQuantileSlopeOptions);
   }
 
   template <class F>
@@ -145,6 +175,13 @@ struct BetaQuantileSlopes {
     const W log_xy = scaled(shared_log(select(u.hi > 0, x, y)), F(2)) + select(u.hi > 0, -u, u);
     const Mask<F> valid = (given.a > 0) & (given.b > 0) &
                           (max(given.a, given.b) <= kBetaShapeSettles) & (p >= 0) & (p <= 1);
+    const Mask<F> drifts = (!is_ratio) & (min(shapes.a, shapes.b) >= kFollowsFrom);
+    const auto drift = [&](F direction) {
+      return select(drifts, select(direction == 0, 1 / shapes.a, -1 / shapes.b), F(0));
+    };
+    const F spread = select(is_student, F(0.5), select(is_ratio, F(1), narrow(y - x)));
+    const F weight = select(request.first == request.second,
+                            select(request.first == 0, x.hi * -2, y.hi * 2), spread);
     return {target,
             select(is_student, scaled(log_f, F(0.5)) - wide_log_two<W>(),
                    select(is_ratio, log_f, log_xy)),
@@ -153,7 +190,8 @@ struct BetaQuantileSlopes {
             BetaQuantiles::stiffness(shapes, point),
             power_at_end(request, p, select(is_student, F(1), given.a),
                          select(is_ratio, infinity<F>(), given.b)),
-            select(valid, F(0), not_a_number<F>())};
+            select(valid, F(0), not_a_number<F>()),
+            {drift(request.first), drift(request.second), spread, weight}};
   }
 };
 

@@ -22,7 +22,36 @@ struct BetaPoint {
   W excess;  // a y - b x, which is 0 at the mean
   Primal<W> x_octaves;
   Primal<W> y_octaves;
+  // 1 where the odds x / y go as a / b when the shapes change, and 0 where x stays.
+  [[no_unique_address]] IfSloped<W> follows = {};
 };
+
+// Where the point follows, a y, b x and the excess all have the slopes of the exponential of this.
+// Those by a large shape are far smaller than the product rule's terms.
+template <class R>
+LASTBIT_FN R common_growth(const BetaShapes<R>& shapes, const R& x, const R& y) {
+  return differential(y, log_slopes(shapes.a)) + differential(x, log_slopes(shapes.b));
+}
+
+// A point whose x and y have the slopes for it in the lanes of `follows`.
+template <class W, class R>
+LASTBIT_FN BetaPoint<W> following(BetaPoint<W> point, const BetaShapes<R>& shapes,
+                                  Mask<Primal<W>> follows) {
+  if constexpr (kDualOrder<W> > 0) {
+    point.follows = one_if<Primal<W>>(follows);
+    const R growth = common_growth(shapes, point.x.hi, point.y.hi);
+    point.excess.hi =
+        select(follows, with_log_slopes(primal(point.excess), growth), point.excess.hi);
+  }
+  return point;
+}
+
+// b x, where x is the point's own, or with the shapes exchanged its y.
+template <class R, class F>
+LASTBIT_FN R beta_count(const BetaShapes<R>& shapes, const R& x, const R& y, F follows) {
+  const R count = shapes.b * x;
+  return select(follows != 0, with_log_slopes(primal(count), common_growth(shapes, x, y)), count);
+}
 
 template <class W, class R, class F>
 LASTBIT_FN BetaPoint<W> beta_point(const BetaShapes<R>& shapes, const Wide<R>& x, const Wide<R>& y,
@@ -51,6 +80,44 @@ struct BetaFraction {
   Narrow<W> x;
   Narrow<W> y;
   W excess;
+  [[no_unique_address]] IfSloped<W, Narrow<W>> count = {};  // b x
+};
+
+// The factors of `beta_fraction` that have a shape in them, times s and t.
+template <class W, class F = Primal<W>, class R = Narrow<W>>
+struct BetaFractionTerms {
+  LASTBIT_FN BetaFractionTerms(const BetaFraction<W>& f, const W& inverse, F t)
+      : s(normalising_power(f.a + 16)),
+        middle(f.a * s),
+        older(leading(inverse) * normalising_power(s) * 0.5),
+        share((f.a + f.b) * f.x * s),
+        left(f.b),
+        left_step(1),
+        weight_step(f.x * t) {}
+
+  F s;
+  R middle;  // a
+  R older;   // 1 / (a + 1)
+  R share;   // (a + b) x
+  R left;    // b, or b x
+  F left_step;
+  F weight_step;  // x t, or t
+};
+
+// With slopes, a large a is itself the unit, and b comes only in b x, so that no slopes cancel.
+template <class S, class F, class R>
+struct BetaFractionTerms<Wide<Dual<S>>, F, R> {
+  LASTBIT_FN BetaFractionTerms(const BetaFraction<Wide<R>>& f, const Wide<R>& /*inverse*/, F t)
+      : s(select(primal(f.a) > 8, 1 / f.a, R(0.125))),
+        middle(select(primal(f.a) > 8, R(1), f.a * 0.125)),
+        older(1 / (middle + s)),
+        share(mul_add(middle, f.x, f.count * s)),
+        left(f.count),
+        left_step(f.x),
+        weight_step(t) {}
+
+  R s, middle, older, share, left, left_step;
+  F weight_step;
 };
 
 // The density over the lower tail, as b(0) + a(1) / (b(1) + ...), in DiDonato and Morris's form of
@@ -63,29 +130,26 @@ struct BetaFraction {
 // it near 1. Then a group of steps takes one division, and adds the change that it makes to a sum,
 // as in Steed's method. It ends at a change under 2^-54 (short: 2^-35), within about 100 steps.
 template <class W>
-LASTBIT_FN W beta_fraction(const BetaFraction<W>& given) {
-  const auto& [a, b, x, y, excess] = given;
+LASTBIT_FN W beta_fraction(const BetaFraction<W>& given, bool with_hazard) {
   using F = Primal<W>;
   using R = Narrow<W>;
+  const W& excess = given.excess;
   constexpr int kGroup = kDualOrder<W> > 0 ? 1 : 4;
-  const W inverse = W(1) / renormalised(W(a) + 1);
+  const W inverse = W(1) / renormalised(W(given.a) + 1);
   const W first = (excess + 1) * (-inverse + 1);
-  const F least = primal(first) * (kDualOrder<W> > 0 ? 0x1p-58 : kIsWide<W> ? 0x1p-54 : 0x1p-35);
-  const F s = normalising_power(primal(a) + 16);
+  constexpr double kTolerance = kDualOrder<W> > 0 ? 0x1p-58 : kIsWide<W> ? 0x1p-54 : 0x1p-35;
+  const F least = primal(first) * (with_hazard ? kTolerance * 0x1p-16 : kTolerance);
   const F t = normalising_power(primal(excess) + 16);
-  const R line_step = (y + 1) * t;
-  const R share_step = x * s;
-  const R weight_step = x * t;
 
   // Before step n, scaled: n - 1, a + n - 1, a + 2 n - 1, a + 2 n - 3, and so on.
+  auto [s, middle, older, share, left, left_step, weight_step] =
+      BetaFractionTerms<W>(given, inverse, t);
+  const R line_step = (given.y + 1) * t;
+  const R share_step = given.x * s;
   F count = 0;
-  R middle = a * s;
-  R high = (a + 1) * s;
-  R older = leading(inverse) * normalising_power(s) * 0.5;
+  F weight = 0;
+  R high = middle + s;
   R line = (narrow(excess) + 1) * t;
-  R share = (a + b) * x * s;
-  R weight(0);
-  R left = b;
 
   // The last but one convergent is (rest q_before + p_before) / q_before.
   R rest(0);
@@ -106,7 +170,7 @@ LASTBIT_FN W beta_fraction(const BetaFraction<W>& given) {
       line = line + line_step;
       share = share + share_step;
       weight = weight + weight_step;
-      left = left - 1;
+      left = left - left_step;
       const R unit = weight * high;
       const R w = left * unit;
       const R above = w * carried;
@@ -118,7 +182,7 @@ LASTBIT_FN W beta_fraction(const BetaFraction<W>& given) {
       q_before = k == 0 ? R(1) : q;
       p = p_next;
       q = q_next;
-      size = size * (max(abs(primal(left)), 1) * primal(unit) * primal(carried));
+      size = size * (max(abs(primal(left)), primal(left_step)) * primal(unit) * primal(carried));
     }
     const R scale = 1 / q;
     const R change = p * scale;
@@ -132,6 +196,33 @@ LASTBIT_FN W beta_fraction(const BetaFraction<W>& given) {
   return renormalised(first + rest);
 }
 
+// p = a / (a + b) and q = 1 - p.
+template <class R>
+struct BetaShares {
+  LASTBIT_FN explicit BetaShares(const BetaShapes<R>& shapes) {
+    const auto& [a, b] = shapes;
+    const R inverse = 1 / (a + b);
+    if constexpr (PlainNumber<R>) {
+      p = a * inverse;
+      q = b * inverse;
+      size = a * q;
+      skew = (b - a) / (a + b);
+    } else {  // from the lesser share, whose slopes do not cancel
+      const auto is_first = primal(a) < primal(b);
+      const R lesser = select(is_first, a, b);
+      const R share = lesser * inverse;
+      p = select(is_first, share, 1 - share);
+      q = select(is_first, 1 - share, share);
+      size = lesser * (1 - share);
+      skew = q - p;
+    }
+  }
+
+  R p, q;
+  R size;  // a q
+  R skew;  // q - p
+};
+
 // The coefficients of Temme's expansion, which are polynomials in the skew (b - a) / (a + b).
 template <class W>
 struct BetaExpansion {
@@ -141,7 +232,7 @@ struct BetaExpansion {
 
   BetaExpansion() = default;
   LASTBIT_FN explicit BetaExpansion(const BetaShapes<R>& shapes) {
-    const R skew = (shapes.b - shapes.a) / (shapes.a + shapes.b);
+    const R skew = BetaShares<R>(shapes).skew;
     const R square = skew * skew;
     for (int n = 0; n < kTerms; ++n) {
       TaylorTerms<Primal<W>> sum{table_entry<kUniformBeta<double>>(n, (n + 1) / 2), 0, 0};
@@ -158,21 +249,48 @@ template <class W>
 LASTBIT_FN W beta_uniform_tail(const BetaShapes<Narrow<W>>& shapes, const W& excess,
                                const TailFactor<W>& factor, const BetaExpansion<W>& expansion) {
   using R = Narrow<W>;
-  const R inverse = 1 / (shapes.a + shapes.b);
-  const R p = shapes.a * inverse;
-  const R q = shapes.b * inverse;
-  const R size = shapes.a * q;
-  const R u = -narrow(excess) / size;
-  const auto smooth = [&] { return q * log1p_curvature(q * u) + p * log1p_curvature(-p * u); };
-  return uniform_tail<BetaExpansion<W>::kTerms>(factor, size, u, smooth,
+  const BetaShares<R> s(shapes);
+  const R u = -narrow(excess) / s.size;
+  const auto smooth = [&] {
+    return s.q * log1p_curvature(s.q * u) + s.p * log1p_curvature(-s.p * u);
+  };
+  return uniform_tail<BetaExpansion<W>::kTerms>(factor, s.size, u, smooth,
                                                 [&](int n) { return expansion.at[n]; });
+}
+
+// The slopes for a point that follows. Where b >= 8, with r = a / b and l = log(1 + r),
+//
+//   log_leading = a log(b x) + (a - 1/2) l + b (l - r) + Stirling's gap - lgamma(1 + a).
+template <class W, class R>
+LASTBIT_FN SmallShape<W> following_small_shape(SmallShape<W> series, const BetaShapes<R>& shapes,
+                                               const R& y, const W& log_x,
+                                               Mask<Primal<W>> follows) {
+  const auto& [a, b] = shapes;
+  const R& x = series.x;
+  const R growth = common_growth(shapes, x, y);
+  const R count = with_log_slopes(primal(series.count), growth);
+  const R log_count = growth + narrow(without_slopes(log_x) + shared_log(without_slopes(W(b))));
+  const R w = 1 / b;
+  const R v = 1 / (a + b);
+  const R r = a * w;
+  const R bend = r * log1p_curvature(r);
+  const R t = a * (log_count - bend - lgamma1p_over_a<W>(a).hi) + (a - 0.5) * r * (1 - bend) +
+              stirling_gap(v, w, a * v);
+  const auto take = [](auto serves, W& own, const R& slopes) {
+    own.hi = select(serves, with_value(primal(own), slopes), own.hi);
+  };
+  take(follows & (primal(b) >= 8), series.log_leading, t);
+  take(follows, series.log_rest, -count * mul_add(x, log1p_curvature(-x), 1));
+  take(follows, series.count, count);
+  return series;
 }
 
 // For a < 1 and x max(b, 1) <= y; with `mirrored`, of b, a and y instead.
 template <class W, class Shapes, class Points>
 LASTBIT_FN auto beta_small_shape(const Shapes& given, const Points& points, bool mirrored,
-                                 bool with_density) {
+                                 TailOptions options) {
   using R = Narrow<W>;
+  if (mirrored) options.keeps_lower = options.keeps_upper;
   const auto shapes = each_element(
       [mirrored](const BetaShapes<R>& s) { return mirrored ? BetaShapes<R>{s.b, s.a} : s; }, given);
   const auto constants = each_element(
@@ -183,18 +301,54 @@ LASTBIT_FN auto beta_small_shape(const Shapes& given, const Points& points, bool
   const auto sum = [=](const BetaShapes<R>& s, const BetaPoint<W>& point, const W& constant) {
     const W x = mirrored ? point.y : point.x;
     const W log_x = log_ratio(x, W(1), x - 1, mirrored ? point.y_octaves : point.x_octaves);
-    const W log_rest = with_density ? log_ratio(-x + 1, W(1), -x) * s.b : W(0);
+    const W log_rest = options.with_density ? log_ratio(-x + 1, W(1), -x) * s.b : W(0);
     const W t = log_x * s.a + constant;
-    Tail<W> tail = small_shape_tail<W>(
-        {s.a, W(leading(t)) + pair_of(t).lo, log_rest, narrow(x), x * s.b}, with_density);
+    // NOLINTNEXTLINE(misc-const-correctness): slopes change it
+    SmallShape<W> series{s.a, W(leading(t)) + pair_of(t).lo, log_rest, narrow(x), x * s.b};
+    if constexpr (kDualOrder<W> > 0) {
+      const R y = narrow(mirrored ? point.x : point.y);
+      const auto follow = [](const auto&... args) { return following_small_shape(args...); };
+      if (any(point.follows != 0))
+        series = out_of_line(follow, series, s, y, log_x, point.follows != 0);
+    }
+    Tail<W> tail = out_of_line_if<(kDualOrder<W> > 1)>(
+        [](const auto&... args) { return small_shape_tail(args...); }, series, options);
     if (mirrored) tail.factor.upper = 1 - tail.factor.upper;
     return tail;
   };
   return each_element(sum, shapes, points, constants);
 }
 
+// The slopes of the sum of the two exponents. Where x stays, that by a shape is its `log`. Where
+// the point follows, it is less by d = -+excess / shape, and for a large shape log(1 + d) - d.
+template <class W, class R>
+LASTBIT_FN R beta_exponent_slopes(const BetaShapes<R>& shapes, const BetaPoint<W>& point,
+                                  const GammaExponent<W>& first, const GammaExponent<W>& second) {
+  if constexpr (kDualOrder<W> == 0) {
+    return 0;
+  } else {
+    const auto& [a, b] = shapes;
+    const R excess = narrow(point.excess);
+    // The slopes of log(1 + d), for either shape.
+    const R growth = differential(excess / (a + b), log_slopes(a) - log_slopes(b));
+    const auto by = [&](const R& shape, const R& other, const GammaExponent<W>& own, const R& d) {
+      const auto is_large = is_large_shape(primal(shape));
+      const R moving = narrow(own.log) - d;
+      const R staying =
+          with_value(primal(narrow(own.log)),
+                     log_slopes(select(is_large, other / shape + 1, gamma_centre(a + b))));
+      const R beside_large =
+          differential(-d, growth) + select(is_large, R(narrow(own.value) / primal(shape)),
+                                            log_slopes(shape) + primal(moving));
+      const R rate = select(is_large_shape(primal(a) + primal(b)), beside_large, moving);
+      return differential(select(point.follows != 0, rate, staying), shape);
+    };
+    return by(a, b, first, -excess / a) + by(b, a, second, excess / b);
+  }
+}
+
 template <class W, class Shapes, class Points>
-LASTBIT_FN auto beta_tail_steps(const Shapes& shapes, const Points& points, bool with_density) {
+LASTBIT_FN auto beta_tail_steps(const Shapes& shapes, const Points& points, TailOptions options) {
   using F = Primal<W>;
   using R = Narrow<W>;
   using Shape = BetaShapes<R>;
@@ -211,9 +365,7 @@ LASTBIT_FN auto beta_tail_steps(const Shapes& shapes, const Points& points, bool
     };
     const auto first = share(s.a, point.x, point.x_octaves, -point.excess);
     const auto second = share(s.b, point.y, point.y_octaves, point.excess);
-    const R logit = log_slopes(leading(point.x)) - log_slopes(leading(point.y));
-    const R slopes = differential(narrow(first.log), s.a) + differential(narrow(second.log), s.b) +
-                     differential(narrow(point.excess), logit);
+    const R slopes = beta_exponent_slopes(s, point, first, second);
     const F a = primal(s.a);
     const F b = primal(s.b);
     const F lead =
@@ -222,21 +374,22 @@ LASTBIT_FN auto beta_tail_steps(const Shapes& shapes, const Points& points, bool
     return Factor{with_slopes<W>(first.value + second.value, slopes), density, one_if<F>(lead < 0)};
   };
   const auto factors = each_element(front, shapes, points, densities);
+  if (options.only_density) return densities_alone<W>(factors);
 
   // Regions 0 and 1 are short and long continued fractions, which a vector keeps apart.
   constexpr double kSeriesUnder = kDualOrder<W> == 0 ? 0.5 : 1;  // its slopes are the better ones
   constexpr int kUniform = 2;
   constexpr int kSeries = 3;  // and 4, for the upper tail
   const auto regions = each_element(
-      [](const Shape& s, const Point& point, const Factor& f) {
+      [options](const Shape& s, const Point& point, const Factor& f) {
         const F a = primal(s.a);
         const F b = primal(s.b);
         const Mask<F> upper = f.upper != 0;
         const F own = select(upper, b, a);
         const F gap = select(upper, primal(point.x), primal(point.y));
         const F is_long = F::kLanes > 1 ? one_if<F>(gap * max(own, 30) < 6) : F(0);
-        const Mask<F> is_uniform =
-            is_near_mean(a * (b / (a + b)), BetaExpansion<W>::kLeastSize, primal(f.exponent));
+        const Mask<F> is_uniform = is_near_mean(a * (b / (a + b)), BetaExpansion<W>::kLeastSize,
+                                                primal(f.exponent), options);
         return select(own < kSeriesUnder, f.upper + kSeries,
                       select(is_uniform, F(kUniform), is_long));
       },
@@ -251,12 +404,16 @@ LASTBIT_FN auto beta_tail_steps(const Shapes& shapes, const Points& points, bool
         const Mask<F> upper = f.upper != 0;
         const R x = narrow(point.x);
         const R y = narrow(point.y);
-        return BetaFraction<W>{select(upper, s.b, s.a), select(upper, s.a, s.b),
-                               select(upper, y, x), select(upper, x, y),
-                               select(upper, -point.excess, point.excess)};
+        BetaFraction<W> own{select(upper, s.b, s.a), select(upper, s.a, s.b), select(upper, y, x),
+                            select(upper, x, y), select(upper, -point.excess, point.excess)};
+        if constexpr (kDualOrder<W> > 0)
+          own.count = beta_count(Shape{own.a, own.b}, own.x, own.y, point.follows);
+        return own;
       },
       shapes, points, factors);
-  const auto fraction = [](const BetaFraction<W>& f) { return beta_fraction(f); };
+  const auto fraction = [options](const BetaFraction<W>& f) {
+    return beta_fraction(f, options.with_hazard);
+  };
   for (int is_long = 0; is_long < (F::kLanes > 1 ? 2 : 1); ++is_long)
     update_where(in_region(is_long), values, element_wise(fraction), oriented);
 
@@ -265,7 +422,7 @@ LASTBIT_FN auto beta_tail_steps(const Shapes& shapes, const Points& points, bool
     const auto sum = [](const auto&... args) { return beta_uniform_tail<W>(args...); };
     if constexpr (kDualOrder<W> == 0) {
       return each_element(sum, shape, excess, factor, each_element(expand, shape));
-    } else {  // a batch of dual coefficients would not fit a small stack
+    } else {  // a batch of dual coefficients would not fit the cache
       return each_element(
           [=](const Shape& s, const W& e, const Factor& f) { return sum(s, e, f, expand(s)); },
           shape, excess, factor);
@@ -280,18 +437,18 @@ LASTBIT_FN auto beta_tail_steps(const Shapes& shapes, const Points& points, bool
   for (int side = 0; side < 2; ++side) {
     const auto series = [=](const auto& shape, const auto& point) {
       return out_of_line([](const auto&... args) { return beta_small_shape<W>(args...); }, shape,
-                         point, side == 1, with_density);
+                         point, side == 1, options);
     };
     update_where(in_region(kSeries + side), tails, series, shapes, points);
   }
   return tails;
 }
 
-// A batch of Tail<W>. Without `with_density`, that member may be wrong.
+// A batch of Tail<W>.
 template <class W, class Shapes, class Points>
-LASTBIT_FN auto beta_tail(const Shapes& shapes, const Points& points, bool with_density) {
+LASTBIT_FN auto beta_tail(const Shapes& shapes, const Points& points, TailOptions options) {
   return out_of_line([](const auto&... args) { return beta_tail_steps<W>(args...); }, shapes,
-                     points, with_density);
+                     points, options);
 }
 
 }  // namespace lastbit::math

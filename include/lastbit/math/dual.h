@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lastbit/math/batches.h"
+#include "lastbit/math/polynomial.h"
 
 namespace lastbit::math {
 
@@ -43,6 +44,19 @@ struct Dual {
   S slope;
 };
 
+// A member of type T that a struct needs only where R has slopes.
+struct Nothing {};
+template <bool kIsSloped, class T>
+struct SlopedMember {
+  using Type = T;
+};
+template <class T>
+struct SlopedMember<false, T> {
+  using Type = Nothing;
+};
+template <class R, class T = Primal<R>>
+using IfSloped = typename SlopedMember<(kDualOrder<R> > 0), T>::Type;
+
 // The value alone.
 template <PlainNumber F>
 LASTBIT_FN F primal(F x) {
@@ -53,32 +67,69 @@ LASTBIT_FN Primal<S> primal(const Dual<S>& x) {
   return primal(x.value);
 }
 
-// a b + c, in one rounding where there are no slopes.
+// A function of one variable with its first kOrder derivatives: both directions are that variable.
+template <class F, int kOrder>
+struct DualOfOrder {
+  using Type = Dual<typename DualOfOrder<F, kOrder - 1>::Type>;
+};
+template <class F>
+struct DualOfOrder<F, 0> {
+  using Type = F;
+};
+template <class F, int kOrder>
+using Sloped = typename DualOfOrder<F, kOrder>::Type;
+
+template <class R>
+LASTBIT_FN R sloped(Primal<R> value, Primal<R> first, Primal<R> second = 0) {
+  if constexpr (PlainNumber<R>) {
+    return value;
+  } else {
+    using S = decltype(R::value);
+    return {sloped<S>(value, first), sloped<S>(first, second)};
+  }
+}
+
+// Its derivative of order kOrder, or 0 if R has none.
+template <int kOrder = 1, class R>
+LASTBIT_FN Primal<R> slope_of(const R& x) {
+  if constexpr (kOrder == 0) {
+    return primal(x);
+  } else if constexpr (PlainNumber<R>) {
+    return 0;
+  } else {
+    return slope_of<kOrder - 1>(x.slope);
+  }
+}
+
+// a b + c, in one rounding for each part.
 template <class A, class B, class C>
 LASTBIT_FN auto mul_add(const A& a, const B& b, const C& c) {
   if constexpr (PlainNumber<A> && PlainNumber<B> && PlainNumber<C>) {
     return fma(a, b, c);
-  } else {
+  } else if constexpr (PlainNumber<A> && PlainNumber<B>) {
+    return C(mul_add(a, b, c.value), c.slope);
+  } else if constexpr (PlainNumber<A>) {
+    return mul_add(b, a, c);
+  } else if constexpr (PlainNumber<B> && PlainNumber<C>) {
+    return A(mul_add(a.value, b, c), a.slope * b);
+  } else if constexpr (PlainNumber<B>) {
+    return A(mul_add(a.value, b, c.value), mul_add(a.slope, b, c.slope));
+  } else if constexpr (kDualOrder<A> > 1) {
     return a * b + c;
+  } else if constexpr (PlainNumber<C>) {
+    return A(fma(a.value, b.value, c), fma(a.slope, b.value, a.value * b.slope));
+  } else {
+    return A(fma(a.value, b.value, c.value), fma(a.slope, b.value, fma(a.value, b.slope, c.slope)));
   }
 }
 
 // Products and quotients of the second order are calls: inlined, they take minutes to compile.
-template <class S, class Fn>
-LASTBIT_FN Dual<S> dual_operation(Fn fn, const Dual<S>& a, const Dual<S>& b) {
-  if constexpr (PlainNumber<S>) {
-    return fn(a, b);
-  } else {
-    return out_of_line(fn, a, b);
-  }
-}
-
 template <class S>
 LASTBIT_FN Dual<S> operator*(const Dual<S>& left, const Dual<S>& right) {
   const auto product = [](const Dual<S>& a, const Dual<S>& b) {
     return Dual<S>(a.value * b.value, mul_add(a.value, b.slope, a.slope * b.value));
   };
-  return dual_operation(product, left, right);
+  return out_of_line_if<!PlainNumber<S>>(product, left, right);
 }
 
 template <class S>
@@ -87,7 +138,7 @@ LASTBIT_FN Dual<S> operator/(const Dual<S>& left, const Dual<S>& right) {
     const S q = a.value / b.value;
     return Dual<S>(q, mul_add(-q, b.slope, a.slope) / b.value);
   };
-  return dual_operation(quotient, left, right);
+  return out_of_line_if<!PlainNumber<S>>(quotient, left, right);
 }
 
 // clang-format off
@@ -119,6 +170,40 @@ LASTBIT_FN R composed(const R& x, F value, F first, F second) {
   }
 }
 
+// A polynomial's value, its derivative, and half its second derivative.
+template <class F>
+struct TaylorTerms {
+  F value;
+  F first;
+  F half_second;
+
+  // Of c + x p(x).
+  LASTBIT_FN TaylorTerms horner(F x, F c) const {
+    return {fma(value, x, c), fma(first, x, value), fma(half_second, x, first)};
+  }
+
+  template <class R>
+  LASTBIT_FN R at(const R& x) const {
+    return composed(x, value, first, half_second + half_second);
+  }
+};
+
+// Of the polynomial of the coefficients from kFirst to kLast.
+template <const auto& kList, int kFirst = 0, int kLast = lanes::TypeOf<kList>::kSize - 1, class F>
+LASTBIT_FN TaylorTerms<F> taylor_terms(F x) {
+  constexpr double kLowest = kAt<kList, kFirst>;
+  if constexpr (kFirst == kLast) {
+    return {kLowest, 0, 0};
+  } else {
+    return taylor_terms<kList, kFirst + 1, kLast>(x).horner(x, kLowest);
+  }
+}
+
+template <const auto& kList, class R>
+LASTBIT_FN R polynomial_of(const R& x) {
+  return taylor_terms<kList>(primal(x)).at(x);
+}
+
 // The number of value 0 whose differential is `rate` dx. Sums of these give a function the slopes
 // of a formula, where those of its own arithmetic would cancel.
 template <class R>
@@ -140,20 +225,26 @@ LASTBIT_FN R log_slopes(const R& x) {
   }
 }
 
+// The number of this value whose logarithm has the slopes of `log`.
+template <class R>
+LASTBIT_FN R with_log_slopes(Primal<R> value, const R& log) {
+  return composed(log, value, value, value);
+}
+
+// This value with the slopes of x.
+template <class R>
+LASTBIT_FN R with_value(Primal<R> value, const R& x) {
+  if constexpr (PlainNumber<R>) {
+    return value;
+  } else {
+    return {with_value(value, x.value), x.slope};
+  }
+}
+
 template <class S>
 LASTBIT_FN Dual<S> sqrt(const Dual<S>& x) {
   const S root = sqrt(x.value);
   return {root, x.slope / (root + root)};
-}
-
-// The sum of the sizes of the value and all slopes.
-template <class R>
-LASTBIT_FN Primal<R> dual_norm(const R& x) {
-  if constexpr (PlainNumber<R>) {
-    return abs(x);
-  } else {
-    return dual_norm(x.value) + dual_norm(x.slope);
-  }
 }
 
 }  // namespace lastbit::math

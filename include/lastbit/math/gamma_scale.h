@@ -62,6 +62,16 @@ LASTBIT_FN W gamma_scale(const W& a) {
   }
 }
 
+// The short form alone, for a shape that is not large.
+template <class F>
+LASTBIT_FN F small_gamma_scale(F a) {
+  constexpr int kLast = lanes::TypeOf<kGammaScaleShort<double>>::kColumns - 1;
+  const F place = fma(a, 2, 0x1p52);
+  const auto row = lookup<kGammaScaleShort<double>>(bits(place));
+  const F t = fnma(place - 0x1p52, 0.5, a);
+  return fma(row_polynomial<2, kLast>(row, t), t, row[0]);
+}
+
 template <class W>
 struct GammaExponent {
   decltype(without_slopes(W())) value;

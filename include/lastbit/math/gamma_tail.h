@@ -9,10 +9,39 @@ inline constexpr double kGammaUniformFrom = 12;
 
 // The argument x 2^octaves, where x is positive and finite. Unless octaves is 0, x is under 2^-700
 // and counts only through its logarithm.
-template <class F>
+template <class R>
 struct GammaPoint {
-  F x;
-  F octaves;
+  Primal<R> x;
+  Primal<R> octaves;
+  [[no_unique_address]] IfSloped<R> follows = {};  // 1 where x goes as a, and 0 where it stays
+};
+
+// What the methods take of a point.
+template <class R>
+LASTBIT_FN auto gamma_argument(const GammaPoint<R>& point) {
+  if constexpr (PlainNumber<R>) {
+    return point.x;
+  } else {
+    return point;
+  }
+}
+
+template <class W>
+struct GammaVariable {
+  LASTBIT_FN GammaVariable(const Narrow<W>& a, Primal<W> given) : x(given), distance(x - a) {}
+
+  LASTBIT_FN GammaVariable(const Narrow<W>& a, const GammaPoint<Narrow<W>>& point)
+      : GammaVariable(a, point.x) {
+    const auto follow = [&](W& own) {
+      const auto moving = with_value(primal(own), a * (primal(narrow(own)) / primal(a)));
+      own.hi = select(point.follows != 0, moving, own.hi);
+    };
+    follow(x);
+    follow(distance);
+  }
+
+  W x;
+  W distance;  // x - a
 };
 
 // The density over the tail, as b(0) + a(1) / (b(1) + a(2) / (b(2) + ...)):
@@ -23,20 +52,27 @@ struct GammaPoint {
 // It runs backwards, which damps rounding errors, on a numerator and a denominator. The depths
 // leave under 2^-56 (short: 2^-35).
 template <class W, class F>
-LASTBIT_FN W gamma_fraction(const Narrow<W>& a, F x, F is_upper) {
+LASTBIT_FN W gamma_fraction(const Narrow<W>& a, const GammaVariable<W>& variable, F is_upper,
+                            bool with_hazard) {
   using R = Narrow<W>;
+  const F x = primal(variable.x);
   const Mask<F> upper = is_upper != 0;
   constexpr bool kFull = kIsWide<W>;
   const F small_depth = select(upper, F(kFull ? 98 : 38) / x + (kFull ? 10 : 8),
                                kFull ? min(fma(x, 2.2, 18), 36) : min(fma(x, 1.6, 13), 27));
-  const F depth =
-      select(primal(a) < kGammaUniformFrom, small_depth, F(kFull ? 22 : 11)) + 4 * kDualOrder<W>;
+  F large_depth = kFull ? 22 : 11;
+  if (kFull && with_hazard) {  // from two deviations on
+    const F distance = primal(variable.distance);
+    large_depth = min(fma(primal(a) / distance, 380 / distance, 26), 120);
+  }
+  const F depth = select(primal(a) < kGammaUniformFrom, small_depth, large_depth) +
+                  (4 * kDualOrder<W> + (with_hazard ? 8 : 0));
 
-  const W first = renormalised(select(upper, W(x) - a, W(a) - x)) + is_upper;
+  const W first = renormalised(select(upper, variable.distance, -variable.distance)) + is_upper;
   const F scale = normalising_power(min(primal(first) + 16, 0x1p1000));  // against overflow
   const R start = narrow(first) * scale;
   const F stride = (is_upper + 1) * scale;
-  const R rate = select(upper, a, R(x)) * scale * scale;
+  const R rate = select(upper, a, leading(variable.x)) * scale * scale;
   const F fall = is_upper * scale * -scale;
   R above(1);
   R below(0);
@@ -53,7 +89,7 @@ LASTBIT_FN W gamma_fraction(const Narrow<W>& a, F x, F is_upper) {
     above = select(started, above, R(1));
     below = select(started, below, R(0));
   }
-  return renormalised(first + (select(upper, W(a) - 1, W(x)) * (below * scale) / W(above)));
+  return renormalised(first + (select(upper, W(a) - 1, variable.x) * (below * scale) / W(above)));
 }
 
 template <class W>
@@ -64,39 +100,50 @@ struct GammaFactor {
 
 // For positive, finite shapes.
 template <class W, class Shapes, class Points>
-LASTBIT_FN auto gamma_tail_steps(const Shapes& shapes, const Points& points, bool with_density) {
+LASTBIT_FN auto gamma_tail_steps(const Shapes& shapes, const Points& points, TailOptions options) {
   using F = Primal<W>;
   using R = Narrow<W>;
-  using Point = GammaPoint<F>;
+  using Point = GammaPoint<R>;
+  using Argument = decltype(gamma_argument(Point()));
   const auto densities = each_element([](const R& a) { return gamma_scale(W(a)) * a; }, shapes);
   const auto front = [](const R& a, const Point& point, const W& density) {
-    const W x(point.x);
-    const auto [value, log] = gamma_exponent(a, x, point.octaves, x - gamma_centre(W(a)));
-    const W exponent = with_slopes<W>(value, differential(narrow(log), a));
+    const auto [x, distance] = GammaVariable<W>(a, gamma_argument(point));
+    W from_centre = x - gamma_centre(W(a));
+    if constexpr (kDualOrder<W> > 0)
+      from_centre = select(point.follows != 0, distance, from_centre);
+    const auto [value, log] = gamma_exponent(a, x, point.octaves, from_centre);
+    R rate = narrow(log);  // NOLINT(misc-const-correctness): slopes change it
+    if constexpr (kDualOrder<W> > 0)
+      rate = select(point.follows != 0, R(narrow(value) / primal(a)), rate);
+    const W exponent = with_slopes<W>(value, differential(rate, a));
     const F median = max(primal(a) - select(primal(a) < kGammaUniformFrom, F(1.0 / 3), F(0)), 1);
     return GammaFactor<W>{{exponent, density, one_if<F>(point.x > median)}, log};
   };
   const auto fronts = each_element(front, shapes, points, densities);
   const auto factors = each_element([](const GammaFactor<W>& f) { return f.factor; }, fronts);
-  const auto xs = each_element([](const Point& point) { return point.x; }, points);
+  if (options.only_density) return densities_alone<W>(factors);
+  const auto xs = each_element([](const Point& point) { return gamma_argument(point); }, points);
 
   const auto small =
-      each_element([](const R& a, F x) { return (primal(a) < 1) & (x <= 1); }, shapes, xs);
+      each_element([](const R& a, const Point& point) { return (primal(a) < 1) & (point.x <= 1); },
+                   shapes, points);
   const auto near_mean = each_element(
-      [](const R& a, const TailFactor<W>& f) {
-        return is_near_mean(primal(a), kGammaUniformFrom, primal(f.exponent));
+      [options](const R& a, const TailFactor<W>& f) {
+        return is_near_mean(primal(a), kGammaUniformFrom, primal(f.exponent), options);
       },
       shapes, factors);
   const auto elsewhere =
       each_element([](Mask<F> p, Mask<F> q) { return !(p | q); }, small, near_mean);
 
-  auto values = each_element([](F /*x*/) { return W(1); }, xs);
-  const auto fraction = [](const R& a, F x, F upper) { return gamma_fraction<W>(a, x, upper); };
+  auto values = each_element([](const Argument& /*x*/) { return W(1); }, xs);
+  const auto fraction = [options](const R& a, const Argument& x, F upper) {
+    return gamma_fraction(a, GammaVariable<W>(a, x), upper, options.with_hazard);
+  };
   const auto sides = each_element([](const TailFactor<W>& f) { return f.upper; }, factors);
   update_where(elsewhere, values, element_wise(fraction), shapes, xs, sides);
 
-  const auto uniform = [](const R& a, F x, const TailFactor<W>& factor) {
-    const R deviation = (x - a) / a;
+  const auto uniform = [](const R& a, const Argument& x, const TailFactor<W>& factor) {
+    const R deviation = narrow(GammaVariable<W>(a, x).distance) / a;
     return uniform_tail<(kIsWide<W> ? 30 : 16)>(
         factor, a, deviation, [&] { return log1p_curvature(deviation); },
         [](int n) { return table_entry<kUniformGamma<double>>(n); });
@@ -105,11 +152,12 @@ LASTBIT_FN auto gamma_tail_steps(const Shapes& shapes, const Points& points, boo
 
   auto tails = each_element([](const auto&... args) { return joined_tail(args...); }, factors,
                             values, near_mean);
-  const auto series = [with_density](const auto& a, const auto& x, const auto& log) {
+  const auto series = [options](const auto& a, const auto& x, const auto& log) {
     const auto lgammas = each_element([](const R& v) { return lgamma1p_over_a<W>(v); }, a);
-    const auto sum = [with_density](const R& v, F point, const W& log_x, const W& lgamma) {
-      return small_shape_tail<W>({v, renormalised(log_x - lgamma) * v, W(-point), R(0), W(point)},
-                                 with_density);
+    const auto sum = [options](const R& v, const Argument& at, const W& log_x, const W& lgamma) {
+      const W point = GammaVariable<W>(v, at).x;
+      return small_shape_tail<W>({v, renormalised(log_x - lgamma) * v, -point, R(0), point},
+                                 options);
     };
     return each_element(sum, a, x, log, lgammas);
   };
@@ -118,11 +166,11 @@ LASTBIT_FN auto gamma_tail_steps(const Shapes& shapes, const Points& points, boo
   return tails;
 }
 
-// A batch of Tail<W>. Without `with_density`, that member may be wrong.
+// A batch of Tail<W>.
 template <class W, class Shapes, class Points>
-LASTBIT_FN auto gamma_tail(const Shapes& shapes, const Points& points, bool with_density) {
+LASTBIT_FN auto gamma_tail(const Shapes& shapes, const Points& points, TailOptions options) {
   return out_of_line([](const auto&... args) { return gamma_tail_steps<W>(args...); }, shapes,
-                     points, with_density);
+                     points, options);
 }
 
 }  // namespace lastbit::math

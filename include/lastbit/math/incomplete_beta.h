@@ -19,7 +19,7 @@ LASTBIT_FN X with_beta_tails(int family, const X& firsts, const X& seconds, cons
   using F = Lanes<X>;
   const auto shapes = beta_shapes_of(family, firsts, seconds);
   const auto usable = usable_beta_shapes<F>(shapes, Format<F>::kMax);
-  return finish(beta_tail<W>(usable, beta_points<W>(family, usable, xs), false),
+  return finish(beta_tail<W>(usable, beta_points<W>(family, usable, xs), {}),
                 beta_edges(family, shapes, xs));
 }
 
@@ -109,11 +109,6 @@ LASTBIT_FN X fdtr(const X& dfn, const X& dfd, const X& x) {
 template <class X>
 LASTBIT_FN X fdtrc(const X& dfn, const X& dfd, const X& x) {
   return beta_distribution<TailForm::upper>(kFisher, dfn, dfd, x);
-}
-
-template <class X>
-LASTBIT_FN X ones_like(const X& batch) {
-  return each_element([](Lanes<X> /*x*/) { return Lanes<X>(1); }, batch);
 }
 
 // Half the upper tail of F = t^2 with 1 and df degrees of freedom, or 1 less that.

@@ -43,7 +43,7 @@ LASTBIT_FN auto gamma_distribution_in(int family, const X& given, const X& xs) {
   const auto points = each_element([family](F x) { return gamma_point(F(family), x); }, xs);
   const auto usable = each_element([](F a) { return usable_shape(a); }, shapes);
   const auto edges = each_element([](F a, F x) { return gamma_edge(a, x); }, shapes, xs);
-  return tail_results<kForm>(gamma_tail<W>(usable, points, false), edges);
+  return tail_results<kForm>(gamma_tail<W>(usable, points, {}), edges);
 }
 
 template <TailForm kForm, class X>
@@ -120,7 +120,7 @@ struct GammaQuantiles {
 
   template <class W, class Shapes, class Points>
   LASTBIT_FN static auto tail(const Shapes& shapes, const Points& points) {
-    return gamma_tail<W>(shapes, points, true);
+    return gamma_tail<W>(shapes, points, {.with_density = true});
   }
 
   template <class F>
@@ -208,11 +208,16 @@ LASTBIT_FN X chdtri(const X& v, const X& p) {
   return gamma_quantile(kChiSquared, true, v, p);
 }
 
+template <class F>
+LASTBIT_FN F gamma_shape_rate(F family) {
+  return select(family == kChiSquared, F(0.5), F(1));
+}
+
 template <class R, class Requests, class X>
 LASTBIT_FN auto seeded_gamma_shapes(const Requests& requests, const X& shapes) {
   using F = Lanes<X>;
   const auto seed = [](const SlopeRequest<F>& request, F a) {
-    return seeded<R>(a, request, 0, select(request.family == kChiSquared, F(0.5), F(1)));
+    return seeded<R>(a, request, 0, gamma_shape_rate(request.family));
   };
   return each_element(seed, requests, shapes);
 }
@@ -222,8 +227,11 @@ struct GammaSlopes {
   template <int kOrder, class Requests, class X>
   LASTBIT_FN static X slopes(const Requests& requests, bool /*single*/, const X& given,
                              const X& xs) {
-    return requested_slopes<kOrder, GammaSlopes, Lanes<X>>(
-        requests, each_element(GammaSlopes(), requests, given, xs), given, xs);
+    const auto direct = [](const Requests& request, const X& a, const X& /*b*/, const X& x) {
+      return requested_slopes<kOrder, GammaSlopes, Lanes<X>>(
+          request, each_element(GammaSlopes(), request, a, x), a, x);
+    };
+    return across_tiny_shapes<kOrder>(direct, requests, given, ones_like(given), xs);
   }
 
   template <class W, class Requests, class X>
@@ -233,19 +241,25 @@ struct GammaSlopes {
     const auto shape = [](const Request& request, F a) {
       return usable_shape(gamma_shape(request.family, a));
     };
-    const auto point = [](const Request& request, F x) { return gamma_point(request.family, x); };
+    const auto point = [](const Request& request, F given_x) {
+      const GammaPoint<F> own = gamma_point(request.family, given_x);
+      return GammaPoint<Narrow<W>>{own.x, own.octaves};
+    };
     return gamma_tail<W>(
         seeded_gamma_shapes<Narrow<W>>(requests, each_element(shape, requests, given)),
-        each_element(point, requests, xs), true);
+        each_element(point, requests, xs), slope_options<W>(requests));
   }
 
   template <class F>
   LASTBIT_FN TailVariable<F> operator()(const SlopeRequest<F>& request, F given, F x) const {
     const F a = gamma_shape(request.family, given);
     const F half = gamma_point(request.family, x).x;
-    return {-wide_log(Wide<F>(gamma_point(F(kPlainGamma), x).x)), 1, Wide<F>(a) - 1 - half,
+    return {-wide_log(Wide<F>(gamma_point(F(kPlainGamma), x).x)),
+            1,
+            Wide<F>(a) - 1 - half,
             select(x == 0, a, not_a_number<F>()),
-            select(is_positive_finite(a) & (x >= 0), F(kNoEdge), gamma_edge(a, x))};
+            select(is_positive_finite(a) & (x >= 0), F(kNoEdge), gamma_edge(a, x)),
+            0};
   }
 };
 
@@ -280,6 +294,7 @@ struct GammaQuantileSlopes {
                              const Wide<F>& u, const GammaPoint<F>& point) {
       const F a = gamma_shape(request.family, v);
       const F x = select(point.octaves == 0, point.x, slope_times_exp(F(1), u));
+      const F drift = select(a < kFollowsFrom, F(0), gamma_shape_rate(request.family) / a);
       const Mask<F> valid = (a > 0) & (a <= kGammaQuantileIsShape) & (p >= 0) & (p <= 1);
       return QuantileVariable<F>{
           target,
@@ -288,7 +303,8 @@ struct GammaQuantileSlopes {
           a - 1 - x,
           x,
           power_at_end(request, p, a, infinity<F>()),
-          select(valid, F(0), not_a_number<F>())};
+          select(valid, F(0), not_a_number<F>()),
+          {drift, drift, 1, 0}};
     };
     return requested_slopes<kOrder, GammaQuantileSlopes, F>(
         requests, each_element(variable, requests, given, ps, targets, logs, points), shapes,
@@ -297,7 +313,14 @@ struct GammaQuantileSlopes {
 
   template <class W, class Requests, class X, class Points>
   LASTBIT_FN static auto tail(const Requests& requests, const X& shapes, const Points& points) {
-    return gamma_tail<W>(seeded_gamma_shapes<Narrow<W>>(requests, shapes), points, true);
+    using F = Primal<W>;
+    const auto point = [](F a, const GammaPoint<F>& x) {
+      GammaPoint<Narrow<W>> own{x.x, x.octaves};
+      if constexpr (kDualOrder<W> > 0) own.follows = one_if<F>(a >= kFollowsFrom);
+      return own;
+    };
+    return gamma_tail<W>(seeded_gamma_shapes<Narrow<W>>(requests, shapes),
+                         each_element(point, shapes, points), kQuantileSlopeOptions);
   }
 };
 

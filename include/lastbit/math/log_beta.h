@@ -1,7 +1,9 @@
 // The logarithms of the beta function and of the rising factorial. float32 computes in float64.
 #pragma once
 
+#include "lastbit/math/gamma.h"
 #include "lastbit/math/log_beta_core.h"
+#include "lastbit/math/sinc.h"
 
 namespace lastbit::math {
 
@@ -103,7 +105,39 @@ LASTBIT_FN F with_log_poch_edges(F inside, F x, F n, F at_zero, F at_pole, F at_
   return select((x >= 0) & (x + n >= 0), select(n == 0, F(0), y), not_a_number<F>());
 }
 
-// lgamma(x + n) - lgamma(x).
+// A batch of lgamma, for 2^-200 <= x <= 2^50, in two short steps. The error is under 2^-55
+// (|result| + 1), and in the short form, which takes one logarithm, under 2^-35 + 2^-51 |result|.
+template <class W, class X>
+LASTBIT_FN auto lgammas_for_difference(const X& xs) {
+  using F = Lanes<X>;
+  if constexpr (kIsWide<W>) {
+    const auto finish = [](F x, const Pair<F>& log_x) {
+      const auto [hi, lo] = as_pair(lgamma_terms(x, log_x));
+      return W(hi, lo);
+    };
+    return each_element(finish, xs, each_element([](F x) { return log_pair(x); }, xs));
+  } else {
+    const auto argument = [](F x) {
+      return select(is_large_shape(x), x, x * small_gamma_scale(x));
+    };
+    const auto finish = [](F x, F v) {
+      const F log = rounded(log_pair(v));
+      const F w = 1 / x;
+      const F rest = fma(w, polynomial<kStirlingRestShort<double>>(w * w), kHalfLogTwoPi<double>);
+      return select(is_large_shape(x), fma(x - 0.5, log, rest - x), -1 - log);
+    };
+    return each_element(finish, xs, each_element(argument, xs));
+  }
+}
+
+// Within 0.04 + 0.45 / x.
+template <class F>
+LASTBIT_FN F rough_digamma(F x) {
+  const F octaves = from_bits<F>((bits(x) >> 12) | bits(F(0x1p12))) - (0x1p12 + 1023);
+  return fma(octaves, kExpLn2<double>, 0.03) - rough_quotient(0.62, x);
+}
+
+// lgamma(x + n) - lgamma(x): as that difference where it loses few digits.
 // Worst error: float32 0.500 ULP at 0x1.fffffcp-127, 0x1p-149 (sampled);
 // float64 0.504 ULP at 0x1.80f0ee905eefp-25, 0x1.672b5c593548dp+3 (sampled).
 template <class X>
@@ -116,39 +150,110 @@ LASTBIT_FN X log_poch(const X& xs, const X& ns) {
     const F large = infinity<F>();
     return with_log_poch_edges(y, x, n, -large, large, copysign(large, n), large);
   };
-  return converted<Element<X>>(each_element(value, converted<double>(xs), converted<double>(ns)));
+  const auto difference = [](F x, F n, const W& below, const W& above) {
+    const auto [sum, rest] = two_sum(x, n);
+    const F y = narrow(above - below + (kIsWide<W> ? rest * rough_digamma(sum) : F(-0.0)));
+    const F size = abs(primal(above)) + abs(primal(below));
+    const F lost = kIsWide<W> ? fma(size, 0x1p-4, 0x1p-3) : fma(size, 0x1p-24, 0x1p-7);
+    const Mask<F> serves = (lost < max(abs(y), min(abs(n), 1))) & (min(x, sum) > 0x1p-200) &
+                           (max(x, sum) < 0x1p50) & (abs(y) > 0x1p-20);
+    return select(serves, y, not_a_number<F>());
+  };
+  const auto x = converted<double>(xs);
+  const auto n = converted<double>(ns);
+  const auto sums = each_element([](F a, F b) { return a + b; }, x, n);
+  auto y =
+      each_element(difference, x, n, lgammas_for_difference<W>(x), lgammas_for_difference<W>(sums));
+  update_where(each_element([](F v) { return is_nan(v); }, y), y, element_wise(value), x, n);
+  return converted<Element<X>>(y);
 }
 
-// The first or second derivative of log_poch by x.
-template <int kOrder>
-struct LogPochSlope {
-  template <class F>
-  LASTBIT_FN F operator()(F x, F n) const {
-    const F large = infinity<F>();
-    const F held = select(n < 0, x, min(x, 0x1p1023));
-    if constexpr (kOrder == 1) {
-      const F y = log_poch_inside<Wide<Dual<F>>>(Dual<F>(held, 1), n).hi.slope;
-      return with_log_poch_edges(y, x, n, large, -large, F(0), large);
-    } else {
-      using R = Dual<Dual<F>>;
-      const F y = log_poch_inside<Wide<R>>(R({held, 1}, {1, 0}), n).hi.slope.slope;
-      return with_log_poch_edges(y, x, n, -large, large, F(0), not_a_number<F>());
-    }
+// digamma(x + n) - digamma(x), or with kOrder = 2 that of trigamma, for x > 0 and n >= 0.
+template <int kOrder, class F>
+LASTBIT_FN F polygamma_rise(const Wide<F>& x, F n) {
+  const auto rise = [](const Wide<F>& base, F step) {
+    using R = Sloped<F, kOrder>;
+    // A tiny x is its own unit, or terms in 1 / x^2 would overflow before they cancel.
+    const F scale = select(base.hi < 0x1p-200, normalising_power(max(base.hi, 0x1p-1000)), F(1));
+    const Wide<R> variable(sloped<R>(min(base.hi, 0x1p1023), 1 / scale), base.lo);
+    const R log = log_rising_factorial(variable, R(min(step, kLogBetaLargest))).hi;
+    return slope_of<kOrder>(log) * scale * (kOrder == 2 ? scale : F(1));
+  };
+  return out_of_line(rise, x, n);
+}
+
+// sin(pi x) / pi.
+template <class F>
+LASTBIT_FN F sine_over_pi(const Wide<F>& x) {
+  const F whole = round(x.hi);
+  const Wide<F> rest = Wide<F>(x.hi - whole) + fnma(round(x.lo * 0.5), 2, x.lo);
+  const F more = round(rest.hi);
+  const F r = (rest.hi - more) + rest.lo;
+  const auto sign = [](F k) { return select(floor(k * 0.5) == k * 0.5, F(1), F(-1)); };
+  return r * outlined([](F v) { return sinc(v); }, r) * sign(whole) * sign(more);
+}
+
+// The same difference where x or s = x + n is negative. With S(x) = sin(pi x) / pi,
+//
+//   digamma(x) = digamma(1 - x) - cos(pi x) / S(x)     trigamma(x) = 1 / S(x)^2 - trigamma(1 - x)
+//
+// If both are negative, the differences of those sines are products with S(n).
+template <int kOrder, class F>
+LASTBIT_FN F polygamma_rise_reflected(F x, F n) {
+  using W = Wide<F>;
+  const W s = W(x) + n;
+  const W low = select(n < 0, s, W(x));
+  const W high = select(n < 0, W(x), s);
+  const Mask<F> both = high.hi < 0;
+  const W mirror = renormalised(-low + 1);
+  const W other = renormalised(select(both, -high + 1, high));
+  const F gap = select(both, abs(n), narrow(mirror - other));
+  const F rise = polygamma_rise<kOrder>(select(gap < 0, mirror, other), abs(gap));
+  const F over_low = 1 / sine_over_pi(low);
+  const F over_high = 1 / sine_over_pi(high);
+  const F over_both = select(floor(n) == n, F(0), over_low * over_high);  // also at two poles
+  const F product = sine_over_pi(W(abs(n))) * over_both;
+  F y;
+  if constexpr (kOrder == 1) {
+    constexpr double kPi = 3.141592653589793;
+    y = select(both, product, sine_over_pi(low + 0.5) * kPi * over_low) - copysign(rise, gap);
+  } else {
+    const auto slope = [](F v) { return outlined([](F u) { return trigamma(u); }, v); };
+    y = select(both, fnma(product, sine_over_pi(low + high) * over_both, rise),
+               fnma(over_low, over_low, slope(other.hi) + slope(mirror.hi)));
   }
-};
+  return select(n == 0, F(0), y * copysign(1, n));
+}
+
+// The first or second derivative of log_poch by x, and so of betaln.
+template <int kOrder, class X>
+LASTBIT_FN X polygamma_difference(const X& xs, const X& ns) {
+  using F = Lanes<X>;
+  const auto inside = [](F x, F n) {
+    const F large = infinity<F>();
+    const F y =
+        polygamma_rise<kOrder>(renormalised(Wide<F>(x) + min(n, 0)), abs(n)) * copysign(1, n);
+    const F at_zero = kOrder == 1 ? large : -large;
+    return with_log_poch_edges(y, x, n, at_zero, -at_zero, F(0),
+                               kOrder == 1 ? large : not_a_number<F>());
+  };
+  X y = each_element(inside, xs, ns);
+  update_where(each_element([](F x, F n) { return (x < 0) | (x + n < 0); }, xs, ns), y,
+               element_wise([](F x, F n) { return polygamma_rise_reflected<kOrder>(x, n); }), xs,
+               ns);
+  return y;
+}
 
 // digamma(x + n) - digamma(x).
 template <class X>
 LASTBIT_FN X digamma_difference(const X& x, const X& n) {
-  return converted<Element<X>>(
-      each_element(LogPochSlope<1>(), converted<double>(x), converted<double>(n)));
+  return converted<Element<X>>(polygamma_difference<1>(converted<double>(x), converted<double>(n)));
 }
 
 // trigamma(x + n) - trigamma(x).
 template <class X>
 LASTBIT_FN X trigamma_difference(const X& x, const X& n) {
-  return converted<Element<X>>(
-      each_element(LogPochSlope<2>(), converted<double>(x), converted<double>(n)));
+  return converted<Element<X>>(polygamma_difference<2>(converted<double>(x), converted<double>(n)));
 }
 
 }  // namespace lastbit::math

@@ -5,6 +5,34 @@
 
 namespace lastbit::math {
 
+// (S(w) - S(v)) / (w - v), for Stirling's series S(w) = w P(w^2) and P the list from kFirst on.
+template <class R>
+struct DividedDifference {
+  R value;  // P(v^2)
+  R slope;  // (P(w^2) - P(v^2)) / (w^2 - v^2)
+};
+
+template <const auto& kList, int kFirst = 0, class R>
+LASTBIT_FN DividedDifference<R> divided_difference(const R& v2, const R& w2) {
+  constexpr double kLowest = kAt<kList, kFirst>;
+  if constexpr (kFirst + 1 == lanes::TypeOf<kList>::kSize) {
+    return {R(kLowest), R(0)};
+  } else {
+    const auto [value, slope] = divided_difference<kList, kFirst + 1>(v2, w2);
+    return {mul_add(value, v2, kLowest), mul_add(slope, w2, value)};
+  }
+}
+
+// S(1 / (z + n)) - S(1 / z), for z >= 8, given v = 1 / (z + n), w = 1 / z and share = n v.
+template <class R>
+LASTBIT_FN R stirling_gap(const R& v, const R& w, const R& share) {
+  const auto gap = [](const R& p, const R& q, const R& part) {
+    const auto [value, slope] = divided_difference<kStirlingRest<double>>(p * p, q * q);
+    return -(part * q * mul_add(q * (p + q), slope, value));
+  };
+  return out_of_line_if<(kDualOrder<R> > 0)>(gap, v, w, share);
+}
+
 // a b / (a + b) times the scales of a and b over that of their sum: what is left of 1 / B(a, b)
 // beside the exponents of gamma_scale.h. It is multiplied by `lift`, a power of two.
 template <class W>
@@ -13,8 +41,14 @@ LASTBIT_FN W beta_scale(const W& a, const W& b, Primal<W> lift = 1) {
   const W lesser = select(is_first, a, b);
   const W greater = select(is_first, b, a);
   const W sum = renormalised(a + b);
-  return gamma_scale(lesser) * (gamma_scale(greater) * greater / (gamma_scale(sum) * sum)) *
-         scaled(lesser, lift);
+  W ratio = gamma_scale(greater) * greater / (gamma_scale(sum) * sum);
+  if constexpr (kDualOrder<W> > 0) {  // the slopes of that quotient would cancel
+    const auto v = 1 / sum.hi;
+    const auto w = 1 / greater.hi;
+    const auto log = stirling_gap(v, w, lesser.hi * v) - log_slopes(lesser.hi * w + 1) * 0.5;
+    ratio.hi = select(primal(greater) >= 8, with_log_slopes(primal(ratio), log), ratio.hi);
+  }
+  return gamma_scale(lesser) * ratio * scaled(lesser, lift);
 }
 
 // log B(a, b), for positive a and b with a normal sum.
@@ -32,24 +66,6 @@ LASTBIT_FN W log_beta_of_positive(const W& a, const W& b) {
   const W log_scale = log_ratio(scale, W(1), scale - 1, select(tiny, F(-200), F(0)));
   return (log_ratio(gamma_centre(greater), centre, gap) * greater - gap) +
          log_ratio(own, centre, own - centre) * lesser - (log_scale + own);
-}
-
-// (S(w) - S(v)) / (w - v), for Stirling's series S(w) = w P(w^2) and P the list from kFirst on.
-template <class R>
-struct DividedDifference {
-  R value;  // P(v^2)
-  R slope;  // (P(w^2) - P(v^2)) / (w^2 - v^2)
-};
-
-template <const auto& kList, int kFirst = 0, class R>
-LASTBIT_FN DividedDifference<R> divided_difference(const R& v2, const R& w2) {
-  constexpr double kLowest = kAt<kList, kFirst>;
-  if constexpr (kFirst + 1 == lanes::TypeOf<kList>::kSize) {
-    return {R(kLowest), R(0)};
-  } else {
-    const auto [value, slope] = divided_difference<kList, kFirst + 1>(v2, w2);
-    return {mul_add(value, v2, kLowest), mul_add(slope, w2, value)};
-  }
 }
 
 // lgamma(x + n) - lgamma(x), for x > 0 and n >= 0, with its relative accuracy as n goes to 0.
@@ -73,9 +89,8 @@ LASTBIT_FN W log_rising_factorial(const W& x, const Narrow<W>& n) {
   const R w = 1 / leading(z);
   const R share = n * v;
   const R slopes = differential(narrow(log), leading(z)) - differential(share, leading(y));
-  const auto [value, slope] = divided_difference<kStirlingRest<double>>(v * v, w * w);
-  W result = with_slopes<W>(excess, slopes) + wide_log(y) * n - scaled(log, F(0.5)) -
-             share * w * mul_add(w * (v + w), slope, value);
+  W result = with_slopes<W>(excess, slopes) + wide_log(y) * n - scaled(log, F(0.5)) +
+             stirling_gap(v, w, share);
 
   if (any(shifted)) {
     const W base = select(shifted, x, W(8));

@@ -191,20 +191,4 @@ LASTBIT_FN auto solve_quantiles(const Guesses& guesses, const Targets& targets,
   return each_element([](const QuantileState<F>& state) { return state.u; }, states);
 }
 
-// e^u = fraction 2^octaves, for u <= 710. octaves is 0 unless e^u is under 2^-780.
-template <class F>
-struct LiftedExp {
-  Wide<F> fraction;
-  F octaves;
-};
-
-template <class F>
-LASTBIT_FN LiftedExp<F> lifted_exp(const Wide<F>& u) {
-  const F octaves = min(floor(fma(u.hi, 1.4427, 790)), 0);
-  const Wide<F> rest = renormalised(u - wide_log_two<Wide<F>>() * octaves);
-  const auto [power, fraction] = exp_parts(pair_of(rest));
-  const auto [first, second] = exp_halves(power);
-  return {scaled(scaled(renormalised(Wide<F>(fraction.hi, fraction.lo)), first), second), octaves};
-}
-
 }  // namespace lastbit::math

@@ -5,6 +5,12 @@
 //
 //   x_a = r u_a    u_a = -T_a / T_u    x_ab = -r (T_ab / T_u + l_a u_b + l_b u_a + c u_a u_b)
 //   x_p = r / T_u                      x_ap = -x_p (l_a + c u_a)         x_pp = -x_p c / T_u
+//
+// The quantile of large shapes moves by many deviations for each that it spreads, and those terms
+// would cancel. There u = v + m, with m = log a or log(a / b), and the formulas give the slopes of
+// v. With d = r_u / r, the drift m adds r m_a to x_a, x_p d m_a to x_ap, and to x_ab
+//
+//   r (d (v_a m_b + v_b m_a) + k m_a m_b),   k = d + m_ab / (m_a m_b).
 #pragma once
 
 #include "lastbit/math/quantile.h"
@@ -23,6 +29,17 @@ LASTBIT_FN auto slope_targets(const Requests& requests, const X& ps) {
   return each_element(target, requests, ps);
 }
 
+inline constexpr double kFollowsFrom = 64;
+inline constexpr TailOptions kQuantileSlopeOptions{true, true, true};
+
+template <class F>
+struct QuantileDrift {
+  F first;  // m's slopes in the two directions
+  F second;
+  F d;
+  F k;
+};
+
 template <class F>
 struct QuantileVariable {
   QuantileTarget<F> target;
@@ -32,6 +49,7 @@ struct QuantileVariable {
   F stiffness;       // about minus their derivative by u
   F power;           // at an end of the support, the tail goes as this power of x; elsewhere NaN
   F edge;            // 0 inside the domain, and NaN outside it
+  QuantileDrift<F> drift;
 };
 
 // The `power` above, from those at the two ends.
@@ -50,13 +68,16 @@ LASTBIT_FN F requested_slope(const Tail<Wide<R>>& tail, const SlopeRequest<F>& r
   const Wide<F> wanted =
       select(tail.factor.upper != 0, variable.target.log_upper, variable.target.log_lower);
 
-  // The tail's point is rounded, which counts where the tail is steep. It is `offset` short of u.
+  // The tail's point is `offset` short of the quantile. Where the tail is steep, that is from the
+  // point's rounding; where it is flat, from the solver's.
   F reach = value / density;  // T / |T_u|
   const F miss = narrow(without_slopes(tail.factor.exponent) - wanted +
                         shared_log(without_slopes(tail.value)));
-  const F offset = select((reach < 1) & (abs(miss) < 0x1p-10), -miss * reach * side, F(0));
+  const Mask<F> is_flat = (reach > 8) & (abs(miss) * reach < 0x1p-36);
+  const F offset =
+      select(is_flat | ((reach < 1) & (abs(miss) < 0x1p-10)), -miss * reach * side, F(0));
   reach = fnma(fms(variable.bend_u, reach, side), offset, reach);
-  const F c = fnma(variable.stiffness, offset, variable.bend_x);
+  const F c = variable.bend_x;
 
   const Slopes<F> e = slopes_of(tail.factor.exponent.hi);
   const Slopes<F> v = slopes_of(tail.value.hi);
@@ -65,17 +86,25 @@ LASTBIT_FN F requested_slope(const Tail<Wide<R>>& tail, const SlopeRequest<F>& r
   const F l_a = e.first + d.first / density;
   const F by_p = reach * fnma(request.upper, 2, 1);  // T du/dp
   constexpr int kSteps = kOrder - kDualOrder<R>;     // in p
-  F slope = kSteps == 1 ? by_p : u_a;
+  const QuantileDrift<F>& m = variable.drift;
+  F slope = kSteps == 1 ? by_p : u_a + m.first;
   if constexpr (kSteps == 2) {
-    slope = -c * by_p * by_p;
+    slope = fms(variable.stiffness, offset, c) * by_p * by_p;
   } else if constexpr (kOrder == 2 && kSteps == 1) {
-    slope = -fma(c, u_a, l_a) * by_p;
+    slope = fms(m.d, m.first, fma(c, u_a, l_a)) * by_p;
   } else if constexpr (kOrder == 2) {
     const F u_b = fma(value, e.second, v.second) / density * -side;
     const F l_b = e.second + d.second / density;
     slope = -fma(both_slopes(value, e, v) / density, side, fma(fma(c, u_a, l_a), u_b, l_b * u_a));
+    const F drifting = fma(m.d, fma(u_a, m.second, u_b * m.first), m.k * m.first * m.second);
+    // What the offset adds, where v goes as 1 / sqrt(a), with the logarithmic slopes g.
+    const F g_a = -fma(variable.bend_u, u_a, l_a);
+    const F g_b = -fma(variable.bend_u, u_b, l_b);
+    const F moved = offset * fma(m.d, fma(g_a, m.second, g_b * m.first), g_a * g_b * 3);
+    slope = slope + select(m.first != 0, drifting + moved, F(0));
   }
-  const F y = slope_times_exp(slope, variable.log_rate - wanted * F(kSteps));
+  const Wide<F> log_rate = variable.log_rate + select(is_flat, m.d * offset, F(0));
+  const F y = slope_times_exp(slope, log_rate - wanted * F(kSteps));
 
   const F growth = variable.power * kSteps;
   const F at_end = select(growth > 1, copysign(infinity<F>(), slope), select(growth == 1, y, F(0)));

@@ -28,6 +28,17 @@ struct Tail {
   W value;
 };
 
+struct TailOptions {
+  bool with_density = false;  // without it, that member may be wrong
+  // Whether a small shape's series gives the tail next to the lower or the upper end also where
+  // that is the larger one. Its logarithm is then known to its last bits, and so are its slopes.
+  bool keeps_lower = false;
+  bool keeps_upper = false;
+  // Whether density / tail is wanted to a few more bits, because its leading terms will cancel.
+  bool with_hazard = false;
+  bool only_density = false;  // the value is then 1
+};
+
 template <class F>
 LASTBIT_FN F one_if(Mask<F> condition) {
   return select(condition, F(1), F(0));
@@ -50,6 +61,11 @@ LASTBIT_FN Tail<W> joined_tail(TailFactor<W> factor, const W& result, Mask<Prima
     density.hi.slope = select(is_uniform, density.hi.slope, Primal<W>(0));
   }
   return {factor, select(is_uniform, result, factor.density / result)};
+}
+
+template <class W, class Factors>
+LASTBIT_FN auto densities_alone(const Factors& factors) {
+  return each_element([](const TailFactor<W>& f) { return Tail<W>{f, W(1)}; }, factors);
 }
 
 // 1 in the place of a shape at an edge, whose tail is not used.
@@ -79,7 +95,7 @@ struct SmallShape {
 // c(n) = c(n - 1) (x - count / n). The upper one is e^t a T - expm1(t), which keeps its digits as
 // a goes to 0. Horner's rule runs on a numerator and a denominator, so it divides only once.
 template <class W>
-LASTBIT_FN Tail<W> small_shape_tail(const SmallShape<W>& given, bool with_density) {
+LASTBIT_FN Tail<W> small_shape_tail(const SmallShape<W>& given, TailOptions options) {
   using F = Primal<W>;
   using R = Narrow<W>;
   const auto& [a, t, log_rest, x, count] = given;
@@ -107,17 +123,18 @@ LASTBIT_FN Tail<W> small_shape_tail(const SmallShape<W>& given, bool with_densit
   const R near = narrow(t);
   const W expm1 =
       t + near * near * wide_series<W, kExpm1Rest<double>, kExpm1RestShort<double>>(near);
-  const Mask<F> upper = fnma(primal(sum), 1.2, primal(t)) > -0.7;
+  const Mask<F> upper = fnma(primal(sum), 1.2, primal(t)) > (options.keeps_lower ? 1 : -0.7);
   const W value = renormalised(select(upper, (expm1 + 1) * sum - expm1, -sum + 1));
   W density(a);
-  if (with_density) density = density * narrow_exp(select(upper, t + log_rest, log_rest));
+  if (options.with_density) density = density * narrow_exp(select(upper, t + log_rest, log_rest));
   return {{select(upper, W(0), t), density, one_if<F>(upper)}, value};
 }
 
 // Where Temme's expansion serves: the exponent is -size z^2 / 2, and the series is in |z| < 0.9.
+// A hazard's leading terms are exact only in a continued fraction.
 template <class F>
-LASTBIT_FN Mask<F> is_near_mean(F size, double least_size, F exponent) {
-  return (size >= least_size) & (exponent > max(size * -0.37, -18));
+LASTBIT_FN Mask<F> is_near_mean(F size, double least_size, F exponent, TailOptions options) {
+  return (size >= least_size) & (exponent > max(size * -0.37, options.with_hazard ? -2 : -18));
 }
 
 // (m - log(1 + m)) / m^2, for m from -0.7 to 1.4, by the series of atanh. Derivatives need it,

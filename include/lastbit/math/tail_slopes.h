@@ -46,6 +46,21 @@ LASTBIT_FN R seeded(F shape, const SlopeRequest<F>& request, int index, F rate) 
   }
 }
 
+// What the requests need of a tail. Their code is the same for all elements.
+template <class W, class Requests>
+LASTBIT_FN TailOptions slope_options(const Requests& requests) {
+  using Request = SlopeRequest<Primal<W>>;
+  const auto asks = [&](auto test) { return any(each_element(test, requests)); };
+  const bool is_log = asks([](const Request& r) { return r.is_log != 0; });
+  if constexpr (kDualOrder<W> == 0) {
+    const bool is_second = asks([](const Request& r) { return r.second == kByVariable; });
+    return {.with_density = true, .with_hazard = is_log && is_second, .only_density = !is_log};
+  } else {
+    const bool upper = asks([](const Request& r) { return r.upper != 0; });
+    return {.with_density = true, .keeps_lower = is_log && !upper, .keeps_upper = is_log && upper};
+  }
+}
+
 // How the variable x enters.
 template <class F>
 struct TailVariable {
@@ -54,6 +69,7 @@ struct TailVariable {
   Wide<F> bend;      // the derivative by u of the logarithm of the density of x
   F power;           // at an end of the support, the tail goes as this power; elsewhere NaN
   F edge;            // of the shapes alone, or NaN outside the domain
+  F seed_octaves;    // log2 of the product of the slopes that the shapes were given
 };
 
 // A number's slopes in the first and second direction, and in both.
@@ -126,13 +142,19 @@ LASTBIT_FN F requested_slope(const Tail<Wide<R>>& tail, const SlopeRequest<F>& r
     const F both = both_slopes(value, e, v) * weight;
     const F product = slope_times_exp(by_first, exponent) * by_second;
     F of_log = e.both + fnma(v.first / value, v.second, v.both) / value;
-    if constexpr (kDualOrder<R> == 0) {  // far out, the two terms agree in most of their digits
-      const Wide<F> hazard = density / tail.value;
-      of_log = narrow(hazard) * narrow(bend - hazard);
+    F of_other_log = both - product;
+    if constexpr (kDualOrder<R> == 0) {  // the two terms agree in many of their digits
+      const Wide<F> power =
+          lifted_exp(select(exponent.hi > -500, exponent, Wide<F>(-500))).fraction;
+      const Wide<F> hazard =
+          density / select(same, tail.value, renormalised(power * tail.value - 1));
+      of_log = narrow(hazard) * narrow(bend - select(same, hazard, hazard * power));
+      of_other_log = of_log;
     }
-    slope = select(own_log, of_log, select(is_log, both - product, both));
+    slope = select(own_log, of_log, select(is_log, of_other_log, both));
   }
-  const Wide<F> shift = select(own_log, Wide<F>(0), exponent) + variable.log_rate * steps;
+  const Wide<F> shift = select(own_log, Wide<F>(0), exponent) + variable.log_rate * steps -
+                        wide_log_two<Wide<F>>() * variable.seed_octaves;
   slope = select(steps == 1, slope * variable.sign, slope);
   const F y = slope_times_exp(slope, shift);
 
@@ -165,6 +187,60 @@ LASTBIT_FN auto requested_slopes(const Requests& requests, const Variables& vari
   by_shapes(F(0));
   by_shapes(Dual<F>(0));
   if constexpr (kOrder == 2) by_shapes(Dual<Dual<F>>(0));
+  return y;
+}
+
+// The upper tail is in proportion to a tiny a, and the lower one to a tiny b. With s that shape,
+// these second derivatives have a limit at s = 0, but terms of size 1 / s:
+//
+//   of that tail's logarithm, by s and another argument;  of every other form, twice by s.
+//
+// They are smooth in s up to the other shape and to 1 / |log x|. So they are taken at h, 2 h and
+// 3 h, for an h of 2^-14 of that distance, and extrapolated. This is h for a, -h for b, or 0.
+template <class F>
+LASTBIT_FN F tiny_shape_step(const SlopeRequest<F>& request, F a, F b, F x) {
+  const F vanishing = select(request.is_log != 0, 1 - request.upper, F(kNoDirection + 1));
+  const Mask<F> twice = request.first == request.second;
+  const Mask<F> has_vanishing = (request.first == vanishing) | (request.second == vanishing);
+  const F shape = select(twice, request.first, vanishing);
+  const Mask<F> is_a = shape == 0;
+  const F other = select(is_a, b, a);
+  const F count = select(is_a, x, 1 - x) * max(other, 1);
+  const F reach = 1 / fma(abs(binary_exponent(count)), 0.7, 2);
+  const F step = select(request.second == kByVariable, reach, min(reach, other)) * 0x1p-14;
+  const F own = select(is_a, a, b);
+  const Mask<F> cancels = (twice ^ has_vanishing) & (shape < kByVariable) & (request.family == 0);
+  return select(cancels & (own > 0) & (own < step) & (count > 0), select(is_a, step, -step), F(0));
+}
+
+// slopes(requests, a, b, x), or its extrapolation where that serves.
+template <int kOrder, class Fn, class Requests, class X>
+LASTBIT_FN X across_tiny_shapes(Fn direct, const Requests& all_requests, const X& all_as,
+                                const X& all_bs, const X& all_xs) {
+  using F = Lanes<X>;
+  const auto slopes = [direct](const auto&... args) { return out_of_line(direct, args...); };
+  const auto extrapolate = [slopes](const Requests& requests, const X& as, const X& bs, const X& xs,
+                                    const X& steps) {
+    const auto at = [&](double k) {
+      return slopes(
+          requests, each_element([k](F a, F h) { return select(h > 0, h * k, a); }, as, steps),
+          each_element([k](F b, F h) { return select(h < 0, h * -k, b); }, bs, steps), xs);
+    };
+    const auto parabola = [](F a, F b, F h, F first, F second, F third) {
+      const F t = select(h > 0, a, -b) / h - 1;
+      const F rise = second - first;
+      const F y = fma(fma((third - second) - rise, (t - 1) * 0.5, rise), t, first);
+      return select(is_nan(y), first, y);
+    };
+    return each_element(parabola, as, bs, steps, at(1), at(2), at(3));
+  };
+  X y = slopes(all_requests, all_as, all_bs, all_xs);
+  if constexpr (kOrder == 2) {
+    const X all_steps = each_element([](const auto&... args) { return tiny_shape_step(args...); },
+                                     all_requests, all_as, all_bs, all_xs);
+    update_where(each_element([](F h) { return h != 0; }, all_steps), y, extrapolate, all_requests,
+                 all_as, all_bs, all_xs, all_steps);
+  }
   return y;
 }
 

@@ -141,13 +141,13 @@ LASTBIT_FN W scaled(const W& a, F power) {
   return from_words<W>(leading(a) * power, pair_of(a).lo * power);
 }
 
-// a's value, with the slopes of a number of value 0.
+// a's value, with the slopes of another number.
 template <class W, class V, class R>
 LASTBIT_FN W with_slopes(const V& a, const R& slopes) {
   if constexpr (PlainNumber<R>) {
     return a;
   } else {
-    return {slopes + primal(a), a.lo};
+    return {with_value(primal(a), slopes), a.lo};
   }
 }
 

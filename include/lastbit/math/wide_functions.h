@@ -8,43 +8,13 @@
 
 namespace lastbit::math {
 
-// A polynomial's value, its derivative, and half its second derivative.
-template <class F>
-struct TaylorTerms {
-  F value;
-  F first;
-  F half_second;
-
-  // Of c + x p(x).
-  LASTBIT_FN TaylorTerms horner(F x, F c) const {
-    return {fma(value, x, c), fma(first, x, value), fma(half_second, x, first)};
-  }
-
-  template <class R>
-  LASTBIT_FN R at(const R& x) const {
-    return composed(x, value, first, half_second + half_second);
-  }
-};
-
-template <const auto& kList, int kFirst = 0, class F>
-LASTBIT_FN TaylorTerms<F> taylor_terms(F x) {
-  constexpr double kLowest = kAt<kList, kFirst>;
-  if constexpr (kFirst + 1 == lanes::TypeOf<kList>::kSize) {
-    return {kLowest, 0, 0};
-  } else {
-    return taylor_terms<kList, kFirst + 1>(x).horner(x, kLowest);
-  }
-}
-
 // The full or the short polynomial, by W's precision.
 template <class W, const auto& kFull, const auto& kShort, class R>
 LASTBIT_FN R wide_series(const R& x) {
   if constexpr (!kIsWide<W>) {
     return polynomial<kShort>(x);
-  } else if constexpr (PlainNumber<R>) {
-    return polynomial<kFull>(x);
   } else {
-    return taylor_terms<kFull>(primal(x)).at(x);
+    return polynomial_of<kFull>(x);
   }
 }
 
@@ -174,6 +144,22 @@ LASTBIT_FN Narrow<W> narrow_exp(const W& x) {
   using V = decltype(without_slopes(x));
   const Primal<W> e = times_exp(V(1), without_slopes(x));
   return composed(leading(x), e, e, e);
+}
+
+// e^u = fraction 2^octaves, for u <= 710. octaves is 0 unless e^u is under 2^-780.
+template <class F>
+struct LiftedExp {
+  Wide<F> fraction;
+  F octaves;
+};
+
+template <class F>
+LASTBIT_FN LiftedExp<F> lifted_exp(const Wide<F>& u) {
+  const F octaves = min(floor(fma(u.hi, 1.4427, 790)), 0);
+  const Wide<F> rest = renormalised(u - wide_log_two<Wide<F>>() * octaves);
+  const auto [power, fraction] = exp_parts(pair_of(rest));
+  const auto [first, second] = exp_halves(power);
+  return {scaled(scaled(renormalised(Wide<F>(fraction.hi, fraction.lo)), first), second), octaves};
 }
 
 }  // namespace lastbit::math

@@ -10,9 +10,9 @@
 // an exponent y costs y e^-y of the sum, so only q^-s itself needs more than the working precision.
 #pragma once
 
+#include "lastbit/math/dual.h"
 #include "lastbit/math/exp_scaled.h"
 #include "lastbit/math/gamma.h"
-#include "lastbit/math/jet.h"
 #include "lastbit/math/tables/zeta.h"
 
 namespace lastbit::math {
@@ -25,26 +25,27 @@ inline constexpr int kZetaTerms = lanes::kSame<T, float> ? 3 : 7;
 template <class T, int kTerm = 0, class S, class F>
 LASTBIT_FN S zeta_bernoulli(S t, F h) {
   constexpr int kCount = lanes::kSame<T, float> ? 6 : 12;
-  const S own = S::constant(kAt<kZetaBernoulli<double>, kTerm>);
+  constexpr double kOwn = kAt<kZetaBernoulli<double>, kTerm>;
+  const F own = kOwn;
   if constexpr (kTerm + 1 == kCount) {
-    return own;
+    return S(own);
   } else {
-    const S odd = S::of(fma(h, 2 * kTerm + 1, t.value), t.first, 0);
-    return fma(odd * (odd + h), zeta_bernoulli<T, kTerm + 1>(t, h), own.value);
+    const S odd = sloped<S>(fma(h, 2 * kTerm + 1, primal(t)), slope_of(t));
+    return mul_add(odd * (odd + h), zeta_bernoulli<T, kTerm + 1>(t, h), own);
   }
 }
 
 // The rest of the sum over a^(1 - s), for m = s - 1 and h = 1 / a.
 template <class T, class S, class F>
 LASTBIT_FN S zeta_rest(S m, F h) {
-  const S t = S::of(min(fma(m.value, h, h), 32), h, 0);
-  return fma(fma(t, zeta_bernoulli<T>(t, h), F(0.5)), h, inverse_of(m));
+  const S t = sloped<S>(min(fma(primal(m), h, h), 32), h);
+  return mul_add(mul_add(t, zeta_bernoulli<T>(t, h), F(0.5)), h, 1 / m);
 }
 
 // zeta(s, q) q^s / max(q, 1), which is moderate, with derivatives by s = m + 1. For finite q > 0.
 template <class T, int kOrder, class F>
-LASTBIT_FN Jet<F, kOrder> zeta_sum(F m, F q) {
-  using S = Jet<F, kOrder>;
+LASTBIT_FN Sloped<F, kOrder> zeta_sum(F m, F q) {
+  using S = Sloped<F, kOrder>;
   const F step = 1 / max(q, 0x1p-200);
   const auto term = [step](F power, F k) {
     const F log_ratio = rounded(log1p_pair(k * step));
@@ -52,12 +53,12 @@ LASTBIT_FN Jet<F, kOrder> zeta_sum(F m, F q) {
     F y = exp_normal(exponent);
     // In a derivative by both arguments, a huge s would magnify what the limit leaves.
     if constexpr (kOrder > 0) y = select(exponent == -200, F(0), y);
-    return S::of(y, -log_ratio * y, log_ratio * log_ratio * y);
+    return sloped<S>(y, -log_ratio * y, log_ratio * log_ratio * y);
   };
-  S sum = S::constant(0);
+  S sum = S(0);
   for (int k = kZetaTerms<T> - 1; k > 0; --k) sum = sum + term(m + 1, k);
-  const S rest = term(m, kZetaTerms<T>) * zeta_rest<T>(S::variable(m), 1 / (q + kZetaTerms<T>));
-  return fma(sum + F(1), 1 / max(q, 1), rest * min(q, 1));
+  const S rest = term(m, kZetaTerms<T>) * zeta_rest<T>(sloped<S>(m, 1), 1 / (q + kZetaTerms<T>));
+  return mul_add(sum + F(1), 1 / max(q, 1), rest * min(q, 1));
 }
 
 // From here on, any power of a float other than 1 is 0 or infinite.
@@ -66,12 +67,12 @@ inline constexpr double kZetaHugeOrder = 0x1p70;
 // Derivative j by q of zeta(s, q), and of that, derivative kOrder by s.
 template <class T, int kOrder, class F>
 struct ZetaDerivative {
-  using S = Jet<F, kOrder>;
+  using S = Sloped<F, kOrder>;
 
   LASTBIT_FN ZetaDerivative(F s, F j) : m(two_sum(min(s, kZetaHugeOrder), j - 1)) {
     F k = 0;
     for (Mask<F> active = k < j; any(active); active = k < j) {
-      rising = select(active, -(rising * S::variable(s + k)), rising);
+      rising = select(active, -(rising * sloped<S>(s + k, 1)), rising);
       k = k + 1;
     }
   }
@@ -80,12 +81,12 @@ struct ZetaDerivative {
   LASTBIT_FN F scaled(F q, S sum) const {
     const Pair<F> log_q = exponent_log<T>(q);
     const Pair<F> power = m + Pair<F>{select(q < 1, F(1), F(0)), 0};
-    const S factor = S::of(1, -log_q.hi, log_q.hi * log_q.hi) * (rising * sum);
-    return exp_scaled<T>(-(log_q * power), factor.highest());
+    const S factor = sloped<S>(1, -log_q.hi, log_q.hi * log_q.hi) * (rising * sum);
+    return exp_scaled<T>(-(log_q * power), slope_of<kOrder>(factor));
   }
 
-  Pair<F> m;                  // s + j - 1
-  S rising = S::constant(1);  // (-1)^j s (s + 1) ... (s + j - 1)
+  Pair<F> m;        // s + j - 1
+  S rising = S(1);  // (-1)^j s (s + 1) ... (s + j - 1)
 };
 
 // n! zeta(n + 1, x), with n! / x^n as (n / e x)^n times a factor near sqrt(2 pi n).
@@ -97,13 +98,13 @@ struct PolygammaSize {
     factor = select(n < 16, row[0], sqrt(n) * polynomial<kPolygammaStirling<double>>(over_n));
   }
 
-  LASTBIT_FN F scaled(F x, Jet<F, 0> sum) const {
+  LASTBIT_FN F scaled(F x, F sum) const {
     constexpr double kHigh = kAt<kPolygammaInverseE<double>, 0>;
     constexpr double kLow = kAt<kPolygammaInverseE<double>, 1>;
     // Outside these limits the result is 0 or infinite.
     const F held = min(max(x, m.hi * 0x1p-400), m.hi * 0x1p600);
     const Pair<F> ratio = normalised(normalised(Pair<F>{kHigh, kLow} * m.hi) / Pair<F>{held, 0});
-    return exp_scaled<T>(exponent_log<T>(ratio) * m.hi, factor * sum.value / min(held, 1));
+    return exp_scaled<T>(exponent_log<T>(ratio) * m.hi, factor * sum / min(held, 1));
   }
 
   Pair<F> m;
@@ -118,9 +119,8 @@ struct PolygammaSize {
 // polynomial keeps its relative accuracy there. A pole gives +inf times the scale's sign.
 template <class F, class Scale>
 LASTBIT_FN F zeta_reflected(const Scale& scale, Mask<F> odd, F q) {
-  using S = Jet<F, 0>;
   const auto sum = [m = scale.m.hi](F at) {
-    return outlined([](F p, F a) { return zeta_sum<double, 0>(p, a).value; }, m, at);
+    return outlined([](F p, F a) { return zeta_sum<double, 0>(p, a); }, m, at);
   };
   const F r = q - round(q);
   const F near = abs(r);
@@ -131,7 +131,7 @@ LASTBIT_FN F zeta_reflected(const Scale& scale, Mask<F> odd, F q) {
   const F cubes = near * near * near * t * polynomial<kZetaCubes<double>>(t * t);
   poles = select((scale.m.hi == 2) & (t < 0.125), cubes, poles);
   const auto scaled = [&scale](F at, F total) {
-    return outlined([&scale](F a, F b) { return scale.scaled(a, S::constant(b)); }, at, total);
+    return outlined([&scale](F a, F b) { return scale.scaled(a, b); }, at, total);
   };
   const F all = scaled(near, select(odd, mul_sign(poles, r), poles));
   const F right = scaled(1 - q, sum(1 - q));
@@ -205,7 +205,7 @@ template <class T, class F>
 LASTBIT_FN F polygamma_by_products(F n, F x) {
   const auto power = [n](F a) { return select(n == 2, a, a * a) * select(n == 4, a * a, a); };
   const F a = x + kZetaTerms<T>;
-  F sum = zeta_rest<T>(Jet<F, 0>::constant(n), moderate_quotient(F(1), a)).value / power(a);
+  F sum = zeta_rest<T>(n, moderate_quotient(F(1), a)) / power(a);
   for (int k = kZetaTerms<T> - 1; k >= 0; --k) sum = sum + 1 / (power(x + k) * (x + k));
   return sum * select(n == 2, F(-2), select(n == 3, F(6), F(-24)));
 }

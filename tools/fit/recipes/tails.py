@@ -78,9 +78,16 @@ def gamma(header: Header) -> None:
     note = "lgamma(1 + a) = a (a P(a) - Euler's constant) for a from 0 to 1."
     both(header, "kLgamma1p", note, over_a, (0, 1), (21, 12))
 
+    def over_w(z: mpfr) -> mpfr:
+        return stirling_rest(gmpy2.rec_sqrt(z)) / gmpy2.sqrt(z)
+
     note = "lgamma(x) less Stirling's formula is w P(w^2), for w = 1 / x <= 1/8."
-    series = fit(lambda z: stirling_rest(gmpy2.rec_sqrt(z)) / gmpy2.sqrt(z), 0, 1 / 64, 7, F64)
+    series = fit(over_w, 0, 1 / 64, 7, F64)
     header.constants("kStirlingRest", F64, series.coefficients, note, series.error)
+    series = fit(over_w, 0, 1 / 52, 3, F64)
+    note = "The same for x >= 7.25."
+    header.constants("kStirlingRestShort", F64, series.coefficients, note, series.error)
+    header.constant("kHalfLogTwoPi", F64, gmpy2.log(2 * gmpy2.const_pi()) / 2, "log(2 pi) / 2.")
 
     def log_sinc(z: mpfr) -> mpfr:
         angle = gmpy2.const_pi() * gmpy2.sqrt(z)

@@ -196,6 +196,15 @@ template <> inline constexpr Constants<double, 8> kStirlingRest<double>{
   {0x1.5555555555555p-4, -0x1.6c16c16c10769p-9, 0x1.a01a015b4d7adp-11, -0x1.38132e12988a8p-11,
    0x1.b91e01fbce545p-11, -0x1.ede4ec11f1938p-10, 0x1.4049657e4324dp-8, 0x1.c2e744a2cc29dp-10}};
 
+template <class T> inline constexpr auto kStirlingRestShort = nullptr;
+// The same for x >= 7.25. Fitted to 2^-36.6.
+template <> inline constexpr Constants<double, 4> kStirlingRestShort<double>{
+  {0x1.555555554711bp-4, -0x1.6c16b5b72caa7p-9, 0x1.9fe9dc4bda912p-11, -0x1.28176848e831dp-11}};
+
+template <class T> inline constexpr auto kHalfLogTwoPi = nullptr;
+// log(2 pi) / 2.
+template <> inline constexpr double kHalfLogTwoPi<double> = 0x1.d67f1c864beb5p-1;
+
 template <class T> inline constexpr auto kLogSinc = nullptr;
 // log(pi r / sin(pi r)) = r^2 P(r^2) for |r| <= 1/2. Fitted to 2^-55.6.
 template <> inline constexpr Constants<double, 15> kLogSinc<double>{
