@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from lastbit import _captures, _core
+from lastbit import _core
 
 _ARITHMETIC = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv"}
 _ARITHMETIC |= {"power": "pow", "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"}
@@ -47,7 +47,7 @@ def class_for(x: Any, caller: FrameType) -> type | None:
         kind = _core.type_of(x)
         if hasattr(kind, "__torch_function__") and "isinstance" not in caller.f_globals:
             return kind
-    if package != "pandas" and not _captures.is_users(caller.f_globals):
+    if package != "pandas" and not _core.is_users(caller.f_globals):
         return None  # so that a library converts it
     kind = _core.type_of(x)
     if kind is None or issubclass(kind, np.generic):

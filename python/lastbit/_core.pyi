@@ -192,17 +192,20 @@ XLA_ON_CUDA: object
 def xla_post(slot: int, recording: bytes) -> None: ...
 
 class Value:
-    """The native part of a stand-in: + - * /, also in place, unary minus, abs and comparisons."""
+    """The native part of a stand-in: + - * / also in place, **, unary minus, abs and comparisons."""
 
     def __add__(self, other: Any) -> Self: ...
     def __mul__(self, other: Any) -> Self: ...
 
-# Ufuncs that `Value.__array_ufunc__` passes straight to these functions, on floats.
-PLAIN_UFUNCS: dict[Any, Callable[..., Any]]
+# Ufuncs and PyTorch's functions that a stand-in passes straight to these, on floats.
+PLAIN_FUNCTIONS: dict[Any, Callable[..., Any]]
 
 def set_stand_in_type(subclass: type[Value]) -> None: ...
 
 # The current recording. Each `x` is a stand-in, a number, or an array that becomes an input.
+def is_users(namespace: dict[str, Any]) -> bool:
+    """What `_captures.is_users` said when it was first asked."""
+
 def is_recording() -> bool: ...
 def current_adapter() -> Adapter: ...
 def current_inputs() -> list[Any]: ...

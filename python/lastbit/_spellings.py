@@ -136,7 +136,7 @@ def ufunc(function: Any, how: str, /, *args: Any, **kwargs: Any) -> Any:
     if unknown := kwargs.keys() - {"out"}:
         _refuse(f"{name} with {min(unknown)}=")
     if name not in ("ldexp", "clip") and function.nout == 1:
-        _core.PLAIN_UFUNCS[function] = _ON_FLOATS.get(name) or find(name)
+        _core.PLAIN_FUNCTIONS[function] = _ON_FLOATS.get(name) or find(name)
     return _call(name, args, _single_out(kwargs))
 
 
@@ -210,6 +210,9 @@ def torch_function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if name := _spelled_shapes.torch_name(function):
         return _spelled_shapes.torch_function(name, args, kwargs)
     name, is_method, swapped = _torch_name(function)
+    if name in _OPERATIONS and name not in _OWN and not (swapped or name.endswith("_")):
+        if name != "where" or not is_method:  # whose operands have another order
+            _core.PLAIN_FUNCTIONS[function] = _OPERATIONS[name]
     if is_method:
         return method(name, *args, **kwargs)
     return _call(name, args[::-1] if swapped else args, kwargs)

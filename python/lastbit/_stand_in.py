@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from lastbit import _adapters, _callers, _captures, _core, _namespaces, _spelled_shapes, _spellings
+from lastbit import _adapters, _callers, _core, _namespaces, _spelled_shapes, _spellings
 from lastbit import _functions as lb
 
 Function = Callable[..., Any]
@@ -139,7 +139,7 @@ class StandIn(_core.Value):
     __slots__ = ()
     __pandas_priority__ = property(lambda x: _callers.pandas_priority(x, sys._getframe(1)))
 
-    __pow__, __rpow__, __ipow__ = _operators("pow", "pow")
+    _pow, __ipow__ = _operators("pow", "pow")[::2]
     __and__, __rand__, __iand__ = _operators("and", "bitwise_and")
     __or__, __ror__, __ior__ = _operators("or", "bitwise_or")
     __xor__, __rxor__, __ixor__ = _operators("xor", "bitwise_xor")
@@ -247,7 +247,7 @@ class StandIn(_core.Value):
                 return partial(_method, _spellings.method, name, self)
             if kind is None or not (is_own or name in getattr(array, "__dict__", ())):
                 raise UnknownAttribute(f"fuse: lastbit has no operation .{name}")
-        elif not _captures.is_users(sys._getframe(1).f_globals):
+        elif not _core.is_users(sys._getframe(1).f_globals):
             return self._real(f"a library's use of .{name}", operator.attrgetter(name))
         if inspect.isroutine(getattr(kind, name, None)):
             record = _adapters.labelled(self).method if has_labels else _no_method
@@ -285,9 +285,7 @@ class StandIn(_core.Value):
         return _call(function.__name__, record, function, args, kwargs)
 
     @classmethod
-    def __torch_function__(
-        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
+    def _torch_function(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         record = partial(_spellings.torch_function, function)
         return _call(getattr(function, "__name__", ""), record, function, args, kwargs or {})
 

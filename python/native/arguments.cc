@@ -49,10 +49,10 @@ bool Arguments::scan(nb::handle object, int depth, bool is_direct) {
     return true;
   }
   check_depth(depth + 1);
-  const auto [visit, is_new] = visits_.try_emplace(object.ptr(), Visit::open);
+  const auto [visit, is_new] = visits_.add(object, Visit::open);
   if (!is_new) {
-    if (visit->second == Visit::open) trace_.captures.add(object);  // it holds itself
-    return visit->second == Visit::with_arrays;
+    if (visit == Visit::open) trace_.captures.add(object);  // it holds itself
+    return visit == Visit::with_arrays;
   }
   const Contents contents(object, kind);
   bool has_arrays = false;
@@ -60,7 +60,7 @@ bool Arguments::scan(nb::handle object, int depth, bool is_direct) {
     for (const nb::object& entry : *part)
       has_arrays |= scan(entry, depth + 1, is_direct && kind == Container::tuple);
   }
-  visits_[object.ptr()] = has_arrays ? Visit::with_arrays : Visit::without_arrays;
+  visits_.add(object).first = has_arrays ? Visit::with_arrays : Visit::without_arrays;
   return has_arrays;
 }
 
@@ -68,12 +68,11 @@ bool Arguments::scan(nb::handle object, int depth, bool is_direct) {
 // in a container: it may be a key of some dict. Both then count as captured.
 nb::object Arguments::substitute(nb::handle object, bool is_direct) {
   if (is_atom(object)) return nb::borrow(object);
-  if (const auto known = substitutes_.find(object.ptr()); known != substitutes_.end())
-    return nb::borrow(known->second);
-  const auto visit = visits_.find(object.ptr());
+  if (const nb::handle* const known = substitutes_.find(object)) return nb::borrow(*known);
+  const Visit* const visit = visits_.find(object);
   const bool is_captured = keeps_arrays_ || trace_.captures.contains(object);
   nb::object result;
-  if (visit == visits_.end()) {
+  if (visit == nullptr) {
     if (as_stand_in(object) != nullptr) return nb::borrow(object);
     // A function that tests for a library's type must find it. NumPy's stand-ins pass that test.
     if (!takes_stand_in(object) || (is_captured && !is_direct) || trace_.captures.is_key(object) ||
@@ -83,7 +82,7 @@ nb::object Arguments::substitute(nb::handle object, bool is_direct) {
     }
     result = trace_.stand_in_for(object, false);
   } else {
-    if (visit->second != Visit::with_arrays) return nb::borrow(object);
+    if (*visit != Visit::with_arrays) return nb::borrow(object);
     const Container kind = container_of(object);
     if (is_captured && !is_tuple(kind)) return nb::borrow(object);
     Contents contents(object, kind);
@@ -96,7 +95,7 @@ nb::object Arguments::substitute(nb::handle object, bool is_direct) {
     originals_.emplace(result.ptr(), object);
     copies_.push_back({result, nb::borrow(object), std::move(before)});
   }
-  substitutes_.emplace(object.ptr(), result);
+  substitutes_.add(object, result);
   return result;
 }
 

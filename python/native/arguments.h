@@ -4,8 +4,6 @@
 // stand-in. What it does to a copy is done to the original when it returns.
 #pragma once
 
-#include <array>
-#include <memory_resource>
 #include <unordered_map>
 #include <vector>
 
@@ -51,11 +49,9 @@ class Arguments {
   bool has_containers_ = false;
   bool keeps_arrays_ = false;
 
-  std::array<std::byte, 512> buffer_;  // NOLINT(*-member-init)
-  std::pmr::monotonic_buffer_resource memory_{buffer_.data(), buffer_.size()};
-  std::pmr::unordered_map<const PyObject*, Visit> visits_{&memory_};
-  std::pmr::unordered_map<const PyObject*, nb::handle> substitutes_{&memory_};
-  std::pmr::unordered_map<const PyObject*, nb::handle> originals_{&memory_};
+  AddressMap<Visit> visits_;
+  AddressMap<nb::handle> substitutes_;
+  std::unordered_map<const PyObject*, nb::handle> originals_;
 };
 
 }  // namespace lastbit::python

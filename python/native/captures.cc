@@ -41,6 +41,11 @@ bool is_long_run_of_atoms(nb::handle object) {
   return std::ssize(items) > kLongSequence && is_atom(items.front()) && is_atom(items.back());
 }
 
+Extent extent_of(Captures::Array& array) {
+  if (!array.extent) array.extent = Extent::of(array.object, *array.adapter);
+  return *array.extent;
+}
+
 }  // namespace
 
 bool is_atom(nb::handle object) {
@@ -49,12 +54,14 @@ bool is_atom(nb::handle object) {
          PyBytes_Check(x) || PyComplex_Check(x) || is_numpy_scalar(object);
 }
 
+bool is_users(nb::handle globals) { return answer_for(globals).is(Py_True); }
+
 void Captures::add(nb::handle root) {
   if (root.ptr() == nullptr || is_atom(root) || PyModule_Check(root.ptr()) ||
       as_stand_in(root) != nullptr) {
     return;
   }
-  if (seen_.insert(root.ptr()).second) objects_.push_back(nb::borrow(root));
+  if (seen_.add(root).second) objects_.push_back(nb::borrow(root));
 }
 
 void Captures::add_locals(const PyFrameObject* outer) {
@@ -83,9 +90,9 @@ void Captures::expand(nb::handle object) {
   if (PyFunction_Check(x)) return expand_function(object);
   if (PyType_Check(x)) {
     if ((reinterpret_cast<PyTypeObject*>(x)->tp_flags & Py_TPFLAGS_HEAPTYPE) == 0) return;
-    const nb::object is_users = answer_for(object);
-    needs_tensors = needs_tensors || is_users.is_none();
-    if (!is_users.is(Py_True)) return;
+    const nb::object is_own = answer_for(object);
+    needs_tensors = needs_tensors || is_own.is_none();
+    if (!is_own.is(Py_True)) return;
     const auto members = nb::borrow<nb::dict>(reinterpret_cast<PyTypeObject*>(x)->tp_dict);
     for (const auto [name, member] : members) {
       // Of the special names only methods matter; the others lead to annotations and the like.
@@ -109,7 +116,7 @@ void Captures::expand(nb::handle object) {
     // The keys of one dict are mostly of one kind.
     const auto entries = nb::borrow<nb::dict>(object);
     for (auto entry = entries.begin(); entry != entries.end() && !is_atom((*entry).first); ++entry)
-      keys_.insert((*entry).first.ptr());
+      keys_.add((*entry).first);
   }
   if (PyObject_IS_GC(x) == 0 || Py_TYPE(x)->tp_traverse == nullptr) return;
   const visitproc visit = [](PyObject* linked, void* self) {
@@ -128,7 +135,7 @@ void Captures::expand_function(nb::handle function) {
     add(part);
   }
   const nb::handle globals = PyFunction_GetGlobals(x);
-  if (!answer_for(globals).is(Py_True)) return;
+  if (!is_users(globals)) return;
   const nb::object code = answer_for(PyFunction_GetCode(x));
   const auto facts = items_of(code);
   add_named(globals, facts[0], facts[1], 0);
@@ -148,21 +155,18 @@ void Captures::add_named(nb::handle space, nb::handle names, nb::handle attribut
     add(value);
     if (!value || !PyModule_Check(value.ptr()) || depth == kMaxModuleDepth) continue;
     const nb::handle inner = PyModule_GetDict(value.ptr());
-    if (answer_for(inner).is(Py_True)) add_named(inner, attributes, attributes, depth + 1);
+    if (is_users(inner)) add_named(inner, attributes, attributes, depth + 1);
   }
 }
 
 std::span<const Captures::Array> Captures::arrays() {
-  for (Array& array : arrays_) {
-    if (!array.extent) array.extent = Extent::of(array.object, *array.adapter);
-  }
+  for (Array& array : arrays_) extent_of(array);
   return arrays_;
 }
 
 bool Captures::meets(nb::handle array, const Extent& extent) {
-  return contains(array) || std::ranges::any_of(arrays(), [&](const Array& other) {
-           return extent.meets(other.extent.value_or(Extent{}));
-         });
+  return contains(array) ||
+         extents_.any(extent, arrays_.size(), [&](std::size_t k) { return extent_of(arrays_[k]); });
 }
 
 }  // namespace lastbit::python

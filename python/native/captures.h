@@ -7,9 +7,9 @@
 #include <memory_resource>
 #include <optional>
 #include <span>
-#include <unordered_set>
 #include <vector>
 
+#include "address_map.h"
 #include "extents.h"
 #include "trees.h"
 
@@ -39,8 +39,8 @@ class Captures {
   bool is_complete() const { return expanded_ == objects_.size(); }
 
   // The rest is about what has been found so far.
-  bool contains(nb::handle object) const { return seen_.contains(object.ptr()); }
-  bool is_key(nb::handle object) const { return keys_.contains(object.ptr()); }
+  bool contains(nb::handle object) const { return seen_.contains(object); }
+  bool is_key(nb::handle object) const { return keys_.contains(object); }
   // Whether the array is among them, or may share memory with one.
   bool meets(nb::handle array, const Extent& extent);
   // With their extents.
@@ -63,11 +63,12 @@ class Captures {
 
   std::array<std::byte, 1024> buffer_;  // NOLINT(*-member-init)
   std::pmr::monotonic_buffer_resource memory_{buffer_.data(), buffer_.size()};
-  std::pmr::unordered_set<const PyObject*> seen_{&memory_};
-  std::pmr::unordered_set<const PyObject*> keys_{&memory_};  // of dicts
+  AddressMap<> seen_;
+  AddressMap<> keys_;  // of dicts
   std::pmr::vector<nb::object> objects_{&memory_};
   std::pmr::vector<nb::object> namespaces_{&memory_};
   std::pmr::vector<Array> arrays_{&memory_};
+  ExtentIndex extents_;  // of those
   std::size_t expanded_ = 0;
   std::size_t root_count_ = 0;
   std::size_t limit_ = 0;
@@ -75,5 +76,7 @@ class Captures {
 
 // A number, a string or the like, which leads to no array.
 bool is_atom(nb::handle object);
+// Whether these are the globals of a module of the user's, and not of an installed package.
+bool is_users(nb::handle globals);
 
 }  // namespace lastbit::python

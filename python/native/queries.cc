@@ -63,6 +63,7 @@ void bind_queries(nb::module_& module) {
   module.def("is_immutable", [](nb::handle x) {
     return Trace::require({"an in-place step", "x"}).is_immutable(x);
   });
+  module.def("is_users", is_users);
   module.def("known_array", known_array);
   module.def("root_array", [](nb::handle object) {
     StandIn* const x = as_stand_in(object);

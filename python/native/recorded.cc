@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <array>
+#include <memory_resource>
 #include <utility>
 #include <vector>
 
@@ -15,7 +16,7 @@ namespace lastbit::python {
 namespace {
 
 void add_inputs(Caller& caller, const Recorded& recorded, const Objects& inputs,
-                std::vector<View>& views) {
+                std::pmr::vector<View>& views) {
   if (std::ssize(inputs) != recorded.input_count) {
     throw ValueError(recorded.name + ": was recorded on " + std::to_string(recorded.input_count) +
                      " arrays, not " + std::to_string(inputs.size()));
@@ -143,8 +144,10 @@ Objects run(const Recorded& recorded, const Objects& inputs, const Objects& outs
   Objects results(outs.size());
   Caller caller(results);
   if (recorded.has_numpy_scalars && inputs.empty()) caller.prefer_numpy_scalars();
-  std::vector<View> views;
-  std::vector<const View*> out_views(outs.size());
+  std::array<std::byte, 12 * sizeof(View)> buffer;  // NOLINT(*-member-init)
+  std::pmr::monotonic_buffer_resource memory(buffer.data(), buffer.size());
+  std::pmr::vector<View> views(&memory);
+  std::pmr::vector<const View*> out_views(outs.size(), &memory);
   std::vector<nb::handle> written;
   views.reserve(inputs.size() + outs.size());
   add_inputs(caller, recorded, inputs, views);

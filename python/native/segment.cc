@@ -5,6 +5,11 @@
 #include <utility>
 
 namespace lastbit::python {
+namespace {
+
+bool is_plain_tensor(const Described& array) { return array.adapter.pytorch && array.is_readable; }
+
+}  // namespace
 
 Described::Described(nb::handle array, Site site) : adapter(require_adapter(array, site)) {
   Objects kept;
@@ -33,20 +38,17 @@ void Segment::join(const Adapter& library) {
 }
 
 std::optional<Expr> Segment::find(nb::handle array) const {
-  for (std::size_t k = 0; k < std::min(inputs.size(), kMostSearched); ++k) {
-    if (inputs[k].is(array)) return slots_[k].value;
-  }
+  const std::size_t* const slot = slot_of_.find(array);
   // An input may have been replaced by its copy.
-  const auto found = later_slots_.empty() ? later_slots_.end() : later_slots_.find(array.ptr());
-  if (found == later_slots_.end() || !inputs[found->second].is(array)) return {};
-  return slots_[found->second].value;
+  if (slot == nullptr || !inputs[*slot].is(array)) return {};
+  return slots_[*slot].value;
 }
 
 void Segment::check_fits(nb::handle array, const Described& described) {
   if (inputs.empty()) return;
   const Adapter& other = described.adapter;
   const bool joins_numpy = (other.has_scalars && adapter->accepts_numpy) ||
-                           (adapter->has_scalars && other.accepts_numpy && !has_writes_);
+                           (adapter->has_scalars && other.accepts_numpy && !has_writes());
   if (&other != adapter && !joins_numpy && !other.library.equal(adapter->library)) {
     throw Restart(std::string("fuse: an array is from ") + nb::str(other.library).c_str() +
                   " but another is from " + nb::str(adapter->library).c_str() +
@@ -56,11 +58,30 @@ void Segment::check_fits(nb::handle array, const Described& described) {
     throw Restart("fuse: an array is on " + to_string(described.view.device) +
                   " but another is on " + to_string(*device_));
   }
-  if (is_entangled_ || (has_writes_ && writes_to(described.extent))) entangle(array);
+  if (!has_writes() || !adapter->writes_by_copy) return;
+  if (writes_in_place()) {
+    if (is_plain_tensor(described)) return;
+    // The checks that were left out are due now.
+    if (std::ranges::any_of(written_, [&](std::size_t k) { return is_read_otherwise(k); }))
+      return entangle(array);
+  }
+  if (is_entangled_ || writes_to(described.extent)) entangle(array);
 }
 
-bool Segment::writes_to(const Extent& extent) const {
-  return any(written_, extent, [](std::size_t) { return true; });
+bool Segment::writes_in_place() {
+  const PyTorch* const torch = adapter->pytorch.get();
+  if (torch == nullptr || was_tracking_ || !has_only_plain_tensors_) return false;
+  if (!is_eager_) is_eager_ = torch->only_needs_backward() && !torch->is_traced();
+  return *is_eager_;
+}
+
+bool Segment::is_read_otherwise(std::size_t slot) {
+  return slots_[slot].is_viewed || extents_.any(
+    slots_[slot].extent, slots_.size(), [&](std::size_t k) { return slots_[k].extent; }, [&](std::size_t k) { return k != slot; });
+}
+
+bool Segment::writes_to(const Extent& extent) {
+  return written_extents_.any(extent, written_.size(), [&](std::size_t k) { return slots_[written_[k]].extent; });
 }
 
 Expr Segment::add(nb::handle array, const Described& described) {
@@ -69,7 +90,8 @@ Expr Segment::add(nb::handle array, const Described& described) {
   if (described.is_readable) device_ = described.view.device;
   const Expr value =
       recording->input(described.view.dtype, described.view.shape, described.is_weak);
-  if (slots_.size() >= kMostSearched) later_slots_[array.ptr()] = slots_.size();
+  has_only_plain_tensors_ = has_only_plain_tensors_ && is_plain_tensor(described);
+  slot_of_.add(array).first = slots_.size();
   slots_.push_back({value, described.extent});
   inputs.push_back(nb::borrow(array));
   return value;
@@ -84,21 +106,12 @@ void Segment::will_view(const Expr& input, bool checks) {
 
 void Segment::will_write(const Expr& input, bool checks) {
   const std::optional<int> slot = recording->input_slot(input);
-  if (!slot) return;
-  Slot& target = slots_[*slot];
+  if (!slot || slots_[*slot].is_written) return;
   // Views and arrays that come after the first write are checked as they come.
-  if (checks && adapter->writes_by_copy && !target.is_written) {
-    for (; read_count_ < slots_.size(); ++read_count_) {
-      const Extent& extent = slots_[read_count_].extent;
-      if (extent.is_known()) read_.add(extent.first, extent.end - 1, read_count_);
-    }
-    if (target.is_viewed ||
-        any(read_, target.extent, [&](std::size_t k) { return &slots_[k] != &target; }))
-      entangle({});
-  }
-  if (!target.is_written && target.extent.is_known())
-    written_.add(target.extent.first, target.extent.end - 1, *slot);
-  target.is_written = has_writes_ = true;
+  if (checks && adapter->writes_by_copy && !writes_in_place() && is_read_otherwise(*slot))
+    entangle({});
+  slots_[*slot].is_written = true;
+  written_.push_back(*slot);
 }
 
 // Under autograd a write is a new array and a copy, which other views would not see in time.
@@ -146,7 +159,7 @@ nb::object Segment::linker(std::string_view name, std::span<const Expr> values, 
                     static_cast<int>(inputs.size()) + count, count, elementwise};
   return invoke(adapter->self.attr("with_tracking"), true,
                 nb::module_::import_("lastbit._adapters._links").attr("Linker"), adapter->self,
-                nb::cast(std::move(recorded)), to_list(inputs), has_writes_ || writes_later);
+                nb::cast(std::move(recorded)), to_list(inputs), has_writes() || writes_later);
 }
 
 bool Segment::has_other_mode() const {

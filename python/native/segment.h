@@ -4,11 +4,10 @@
 #include <memory>
 #include <optional>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
+#include "address_map.h"
 #include "extents.h"
-#include "lastbit/ranges.h"
 #include "recorded.h"
 
 namespace lastbit::python {
@@ -52,8 +51,8 @@ class Segment {
   void will_view(const Expr& input, bool checks);
   void will_write(const Expr& input, bool checks);
   Objects written() const;
-  bool has_writes() const { return has_writes_; }
-  bool writes_to(const Extent& extent) const;
+  bool has_writes() const { return !written_.empty(); }
+  bool writes_to(const Extent& extent);
   // A backward pass recomputes from the inputs, so it needs copies of those that a later segment
   // may write to.
   void shield_inputs();
@@ -90,21 +89,20 @@ class Segment {
 
   void entangle(nb::handle joining);
 
-  // Whether test(slot) holds for one of these that meets the extent.
-  template <class Test>
-  static bool any(const detail::Ranges& slots, const Extent& extent, const Test& test) {
-    return extent.is_known() && slots.any(extent.first, extent.end - 1, test);
-  }
+  // Whether writes are known to go straight to memory, so that overlaps need no check.
+  bool writes_in_place();
+  // Whether a slot that is written is also read through a view or another input.
+  bool is_read_otherwise(std::size_t slot);
 
-  static constexpr std::size_t kMostSearched = 32;
   std::vector<Slot> slots_;
-  std::unordered_map<const PyObject*, std::size_t> later_slots_;  // than those
-  detail::Ranges written_;
-  detail::Ranges read_;  // of the first `read_count_` slots
-  std::size_t read_count_ = 0;
+  AddressMap<std::size_t> slot_of_;
+  std::vector<std::size_t> written_;  // slots
+  ExtentIndex written_extents_;
+  ExtentIndex extents_;
+  std::optional<bool> is_eager_;  // PyTorch neither differentiates nor traces; once asked for
+  bool has_only_plain_tensors_ = true;
   std::optional<Device> device_;
   bool was_tracking_ = false;
-  bool has_writes_ = false;
   bool is_entangled_ = false;         // memory that is written is also read through another view
   std::size_t untracked_inputs_ = 0;  // the first so many are known to need no gradient
   std::size_t plain_inputs_ = 0;      // the first so many are known to take writes in place

@@ -1,5 +1,6 @@
 #include "stand_in.h"
 
+#include <array>
 #include <cstddef>
 #include <memory>
 
@@ -7,18 +8,15 @@
 
 namespace lastbit::python {
 
-void Link::leave() {
-  previous->next = next;
-  next->previous = previous;
-  previous = next = this;
-}
+namespace {
 
-void Link::move_before(Link& other) {
-  leave();
-  previous = other.previous;
-  next = &other;
-  previous->next = other.previous = this;
-}
+// Most stand-ins live for one step, so their memory is used again. The GIL guards it.
+struct Spares {
+  std::array<void*, 32> blocks;
+  std::size_t count;
+} spares{};  // NOLINT(*-avoid-non-const-global-variables)
+
+}  // namespace
 
 StandIn& Link::stand_in() {
   return *reinterpret_cast<StandIn*>(reinterpret_cast<char*>(this) - offsetof(StandIn, link));
@@ -31,10 +29,10 @@ StandIn& StandIn::root() {
 }
 
 nb::object new_stand_in() {
-  nb::object object = checked(stand_in_type->tp_alloc(stand_in_type, 0));
-  const PyObject header = *object.ptr();
-  (new (object.ptr()) StandIn)->base = header;
-  return object;
+  void* const memory =
+      spares.count != 0 ? spares.blocks[--spares.count] : PyObject_Malloc(sizeof(StandIn));
+  if (memory == nullptr) throw std::bad_alloc();
+  return nb::steal(PyObject_Init(&(new (memory) StandIn)->base, stand_in_type));
 }
 
 void destroy_stand_in(PyObject* object) {
@@ -43,7 +41,11 @@ void destroy_stand_in(PyObject* object) {
   if (fields->trace != nullptr) fields->trace->forget(*fields);
   for (nb::object* const part : {&fields->array, &fields->parent, &fields->index, &fields->labels})
     part->reset();
-  type->tp_free(object);
+  if (spares.count < spares.blocks.size()) {
+    spares.blocks[spares.count++] = object;
+  } else {
+    PyObject_Free(object);
+  }
   Py_DECREF(type);
 }
 

@@ -12,8 +12,17 @@ struct StandIn;
 // A member of a circular list, or its head. It does not keep its stand-in alive.
 struct Link {
   bool is_alone() const { return next == this; }
-  void leave();
-  void move_before(Link& other);
+  void leave() {
+    previous->next = next;
+    next->previous = previous;
+    previous = next = this;
+  }
+  void move_before(Link& other) {
+    leave();
+    previous = other.previous;
+    next = &other;
+    previous->next = other.previous = this;
+  }
   StandIn& stand_in();
 
   Link* previous = this;

@@ -227,7 +227,7 @@ nb::object Trace::result(const Expr& value, std::span<const nb::handle> argument
     const StandIn* const fields = as_stand_in(x);
     return fields != nullptr ? !fields->is_scalar : is_ndarray(x);
   };
-  const bool is_scalar = gives_scalar(value) && std::ranges::none_of(arguments, is_array);
+  const bool is_scalar = std::ranges::none_of(arguments, is_array) && gives_scalar(value);
   nb::object object = stand_in(value);
   as_stand_in(object)->is_scalar = is_scalar;
   if (keeps_real(*segment.adapter)) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 
 #include "ir/graph.h"
 #include "layout/shape.h"
@@ -14,12 +15,41 @@ namespace {
 
 Value value_of(Graph& graph, const Expr& x) { return {x.dtype, x.strength, graph.read(x.node)}; }
 
+// The last Graph to end, whose memory the next one takes: allocation is much of a small call.
+std::atomic<Graph*> spare_graph = nullptr;  // NOLINT(*-avoid-non-const-global-variables)
+constexpr std::size_t kMostSpareNodes = 1 << 16;
+
+std::unique_ptr<Graph> new_graph(Promotion promotion) {
+  const std::unique_ptr<Graph> spent(spare_graph.exchange(nullptr));
+  return spent ? std::make_unique<Graph>(promotion, *spent) : std::make_unique<Graph>(promotion);
+}
+
+// The dtype of a step that needs no promotion and no cast: arithmetic on numbers and on arrays that
+// are all float32 or all float64.
+std::optional<DType> plain_dtype(const Operation& row, std::span<const Value> values) {
+  if (row.rule != Rule::arithmetic && row.rule != Rule::power &&
+      (row.rule != Rule::real || is_draw(row)))
+    return std::nullopt;
+  std::optional<DType> dtype;
+  for (const Value& value : values) {
+    if (value.number != nullptr) continue;
+    if (value.strength != Strength::array || value.dtype != dtype.value_or(value.dtype))
+      return std::nullopt;
+    dtype = value.dtype;
+  }
+  return dtype == DType::float32 || dtype == DType::float64 ? dtype : std::nullopt;
+}
+
 }  // namespace
 
 Dims Expr::shape() const { return recording->graph_->dims(node); }
 
-Recording::Recording(Promotion promotion) : graph_(std::make_unique<Graph>(promotion)) {}
-Recording::~Recording() = default;
+Recording::Recording(Promotion promotion) : graph_(new_graph(promotion)) {}
+
+Recording::~Recording() {
+  if (graph_ && graph_->nodes.capacity() <= kMostSpareNodes)
+    graph_.reset(spare_graph.exchange(graph_.release()));
+}
 
 void Recording::set_promotion(Promotion promotion) { graph_->promotion = promotion; }
 
@@ -84,13 +114,24 @@ Expr Recording::apply(Op op, std::span<const Term> arguments) {
       values[k] = Value::of(std::get<Number>(arguments[k]));
       continue;
     }
-    values[k] = value_of(open(*x), *x);
+    if (x->recording != this) open(*x);  // which refuses it
+    values[k] = value_of(graph, *x);
     const std::optional<ShapeId> both = graph.shapes.broadcast(shape, graph.shape_of(x->node));
     if (!both) {
       refuse<ValueError>(row.name, row.arguments[k], " has shape ", to_string(graph.dims(x->node)),
                          ", which does not broadcast with ", to_string(graph.shapes[shape]));
     }
     shape = *both;
+  }
+  if (const std::optional<DType> dtype = plain_dtype(row, values)) {
+    Node node{Kind::apply, *dtype, op, static_cast<u8>(row.arity)};
+    for (int k = 0; k < row.arity; ++k) {
+      const Number* const number = values[k].number;
+      node.args[k] = number == nullptr
+                         ? values[k].node
+                         : graph.add_number(encode(*number, *dtype, row.name, {}));
+    }
+    return {this, graph.add_shaped(node, shape), *dtype, Strength::array};
   }
   const Value result = graph.apply(row, resolve(row, values, graph.promotion), values);
   return shaped(graph.settle(result.node), result.dtype, result.strength);

@@ -15,11 +15,6 @@ Op on_bools(Op bitwise) {
 
 }  // namespace
 
-NodeId Builder::add(const Node& node) {
-  nodes.push_back(node);
-  return static_cast<NodeId>(nodes.size() - 1);
-}
-
 NodeId Builder::add(Kind kind, DType dtype, std::initializer_list<NodeId> arguments, Op op,
                     u32 slot) {
   Node node{kind, dtype, op, static_cast<u8>(arguments.size()), slot};

@@ -16,7 +16,10 @@ constexpr DType cast_step(DType from, DType to) {
 }
 
 struct Builder {
-  NodeId add(const Node& node);
+  NodeId add(const Node& node) {
+    nodes.push_back(node);
+    return static_cast<NodeId>(nodes.size() - 1);
+  }
   NodeId add(Kind kind, DType dtype, std::initializer_list<NodeId> arguments, Op op = {},
              u32 slot = 0);
   NodeId add_number(Encoded number);

@@ -34,6 +34,12 @@ u64 inner_axes(Op combiner, const Dims& terms, u64 axes) {
   return splits && count > inner_count ? inner : 0;
 }
 
+template <class T>
+std::vector<T> emptied(std::vector<T>& items) {
+  items.clear();
+  return std::move(items);
+}
+
 }  // namespace
 
 Graph::Graph(Promotion rules) : promotion(rules) {
@@ -42,6 +48,18 @@ Graph::Graph(Promotion rules) : promotion(rules) {
   details.reserve(kUsualNodes);
   numbers.reserve(kUsualNodes / 4);
   inputs.reserve(kUsualNodes / 4);
+}
+
+Graph::Graph(Promotion rules, Graph& spent)
+    : promotion(rules),
+      details(emptied(spent.details)),
+      shapes{.all = emptied(spent.shapes.all), .later = {}},
+      inputs(emptied(spent.inputs)),
+      stores(emptied(spent.stores)),
+      results(emptied(spent.results)) {
+  nodes = emptied(spent.nodes);
+  numbers = emptied(spent.numbers);
+  shapes.all.emplace_back();
 }
 
 void Graph::count_operation() {
@@ -64,7 +82,7 @@ NodeId Graph::settle(NodeId last) {
 }
 
 NodeId Graph::add_shaped(const Node& node, ShapeId shape) {
-  settle(0);
+  if (details.size() < nodes.size() || nodes.size() > kMostNodes) settle(0);
   details.push_back({.shape = shape});
   return add(node);
 }
@@ -75,12 +93,11 @@ NodeId Graph::add_windowed(Node node, const Window& window, ShapeId shape) {
   return add_shaped(node, shape);
 }
 
-NodeId Graph::read(NodeId x) {
-  if (!details[x].is_place) return x;
-  const NodeId last = details[x].last_load;
+NodeId Graph::load(NodeId place) {
+  const NodeId last = details[place].last_load;
   if (last != 0 && (stores.empty() || last >= stores.back().position)) return last;
-  const NodeId load = settle(add(Kind::load, nodes[x].dtype, {x}));
-  return details[x].last_load = load;
+  const NodeId fresh = add_shaped({Kind::load, nodes[place].dtype, {}, 1, 0, {place}}, shape_of(place));
+  return details[place].last_load = fresh;
 }
 
 NodeId Graph::literal(double value, DType dtype) {

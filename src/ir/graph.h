@@ -56,6 +56,8 @@ struct Graph : Builder {
   static constexpr int kMostNestedViews = 2000;  // each use of a place walks through them
 
   explicit Graph(Promotion rules);
+  // As empty, but with the memory of one that is no longer needed.
+  Graph(Promotion rules, Graph& spent);
 
   // Refuses one too many.
   void count_operation();
@@ -69,7 +71,7 @@ struct Graph : Builder {
   NodeId add_windowed(Node node, const Window& window, ShapeId shape);
 
   // The node with x's present value.
-  NodeId read(NodeId x);
+  NodeId read(NodeId x) { return details[x].is_place ? load(x) : x; }
   NodeId convert(NodeId x, DType dtype) { return settle(cast(x, dtype)); }
   NodeId literal(double value, DType dtype);
   NodeId broadcast(NodeId x, ShapeId shape);
@@ -111,6 +113,7 @@ struct Graph : Builder {
   bool finished = false;
 
  private:
+  NodeId load(NodeId place);
   NodeId as_view(NodeId part, NodeId whole);
 };
 

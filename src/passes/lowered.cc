@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <limits>
+#include <memory_resource>
 #include <string>
 #include <tuple>
 #include <type_traits>
@@ -92,7 +93,9 @@ class Key {
     add_all(distances);
   }
 
-  std::vector<i64> words_;
+  std::array<std::byte, 4096> buffer_;  // NOLINT(*-member-init)
+  std::pmr::monotonic_buffer_resource memory_{buffer_.data(), buffer_.size()};
+  std::pmr::vector<i64> words_{&memory_};
 };
 
 std::shared_ptr<const Lowered> cached(const Graph& graph, const Arrays& arrays, bool merges) {
