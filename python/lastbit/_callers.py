@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from lastbit import _core
+from lastbit._captures import source_start
 
 _ARITHMETIC = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv"}
 _ARITHMETIC |= {"power": "pow", "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"}
@@ -47,7 +48,7 @@ def class_for(x: Any, caller: FrameType) -> type | None:
         kind = _core.type_of(x)
         if hasattr(kind, "__torch_function__") and "isinstance" not in caller.f_globals:
             return kind
-    if package != "pandas" and not _core.is_users(caller.f_globals):
+    if package != "pandas" and function != "isscalar" and not _core.is_users(caller.f_globals):
         return None  # so that a library converts it
     kind = _core.type_of(x)
     if kind is None or issubclass(kind, np.generic):
@@ -80,13 +81,9 @@ def _tensor_tests(code: CodeType) -> frozenset[int]:
             offsets |= {
                 step.offset
                 for step in calls
-                if _start(step) == _start(load) and None not in _start(load)
+                if source_start(step) == source_start(load) and None not in source_start(load)
             }
     return frozenset(offsets)
-
-
-def _start(step: dis.Instruction) -> tuple[int | None, int | None]:
-    return (step.positions.lineno, step.positions.col_offset) if step.positions else (None, None)
 
 
 def pandas_priority(x: Any, operator: FrameType) -> int:

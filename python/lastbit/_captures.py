@@ -3,6 +3,7 @@
 import collections
 import dis
 import itertools
+import re
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -21,6 +22,8 @@ _TAKE_TENSORS = frozenset(
     ["apply", "checkpoint", "checkpoint_sequential", "as_tensor", "FloatTensor"]
 )
 _TAKE_TENSORS |= {"vmap", "jacrev", "jacfwd", "functional_call"}
+# These read an array's memory, or tell its type in C.
+_TAKE_NDARRAYS = frozenset(["memoryview", "frombuffer", "from_buffer", "from_numpy", "shuffle"])
 _PANDAS = frozenset(["pd", "pandas", "Series", "DataFrame"])
 _WRITERS = frozenset(
     ["at", "copyto", "fill", "partition", "place", "put", "putmask", "shuffle", "sort"]
@@ -28,15 +31,15 @@ _WRITERS = frozenset(
 
 
 def inspect(subject: types.CodeType | type | dict[str, Any]) -> Any:
-    """For a class or a module's globals, whether they are the user's, or None for an autograd
-    Function. For code, see `_facts`."""
+    """For a module's globals, whether they are the user's. For a class also whether it needs real
+    tensors, and real arrays of NumPy's. For code, see `_facts`."""
     if isinstance(subject, types.CodeType):
         return _facts(subject)
     if isinstance(subject, type):
-        if any(base.__name__ == "_FunctionBase" for base in subject.__mro__):
-            return None
+        is_autograds = any(base.__name__ == "_FunctionBase" for base in subject.__mro__)
         module = sys.modules.get(str(subject.__module__))
-        return module is None or is_users(vars(module))
+        is_own = not is_autograds and (module is None or is_users(vars(module)))
+        return is_own, is_autograds, str(subject.__module__).startswith("numba.")
     return is_users(subject)
 
 
@@ -76,10 +79,30 @@ def _passes_out(constant: object) -> bool:
     return isinstance(constant, tuple) and "out" in constant
 
 
+def _passes_tensors(steps: list[dis.Instruction]) -> bool:
+    """To `torch.func`, or in a list to `torch.tensor`, as in `torch.tensor([x.sum(), y])`."""
+    for k, (module, member) in enumerate(itertools.pairwise(steps)):
+        if module.argval != "torch" or member.argval not in ("func", "tensor"):
+            continue
+        kinds = ""
+        for step in steps[k + 2 :]:
+            if "CALL" in step.opname and source_start(step) == source_start(module):
+                break
+            kinds += step.opname
+        if member.argval == "func" or re.search("(FAST|DEREF).*(BUILD_LIST|GET_ITER)", kinds):
+            return True
+    return False
+
+
+def source_start(step: dis.Instruction) -> tuple[int | None, int | None]:
+    """A call starts where the name of its function does."""
+    return (step.positions.lineno, step.positions.col_offset) if step.positions else (None, None)
+
+
 def _facts(code: types.CodeType) -> tuple[Any, ...]:
     """The globals and the attributes that it names, and whether it seems to test for an array type,
     to write to an array, to do so through `.data`, which PyTorch's version counters miss, to use
-    pandas, and to need real tensors."""
+    pandas, to need real tensors, and real arrays of NumPy's."""
     steps = list(_instructions(code))
     named = [step for step in steps if step.opcode in dis.hasname]
     global_names = {step.argval for step in named if step.opname.endswith(("GLOBAL", "NAME"))}
@@ -104,7 +127,8 @@ def _facts(code: types.CodeType) -> tuple[Any, ...]:
         has_writes,
         hides_writes,
         bool(names & _PANDAS),
-        bool(names & _TAKE_TENSORS),
+        bool(names & _TAKE_TENSORS) or _passes_tensors(steps),
+        bool(names & _TAKE_NDARRAYS) or ("type" in global_names and "ndarray" in names),
     )
     return tuple(global_names), tuple(attributes), *flags
 

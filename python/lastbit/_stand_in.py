@@ -208,7 +208,7 @@ class StandIn(_core.Value):
 
     def __len__(self) -> int:
         if not self.shape:
-            raise TypeError("fuse: a 0-d array has no len()")
+            raise TypeError("fuse: a 0-d array has no len(); to join several, use stack")
         return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
@@ -218,7 +218,12 @@ class StandIn(_core.Value):
             return iter(members)
         return map(self.__getitem__, range(len(self)))
 
+    def __reversed__(self) -> Iterator[Any]:
+        return reversed(list(self))
+
     def __hash__(self) -> int:
+        if issubclass(_core.type_of(self) or object, np.generic):
+            return int(self._real("a key of a set or a dict", hash))
         if _core.is_captured_key(self):
             raise TypeError("fuse: an argument is also a key of a captured dict; pass it in a list")
         return object.__hash__(self)

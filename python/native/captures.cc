@@ -90,9 +90,11 @@ void Captures::expand(nb::handle object) {
   if (PyFunction_Check(x)) return expand_function(object);
   if (PyType_Check(x)) {
     if ((reinterpret_cast<PyTypeObject*>(x)->tp_flags & Py_TPFLAGS_HEAPTYPE) == 0) return;
-    const nb::object is_own = answer_for(object);
-    needs_tensors = needs_tensors || is_own.is_none();
-    if (!is_own.is(Py_True)) return;
+    const nb::object answer = answer_for(object);
+    const auto facts = items_of(answer);
+    needs_tensors = needs_tensors || facts[1] == Py_True;
+    needs_ndarrays = needs_ndarrays || facts[2] == Py_True;
+    if (facts[0] != Py_True) return;
     const auto members = nb::borrow<nb::dict>(reinterpret_cast<PyTypeObject*>(x)->tp_dict);
     for (const auto [name, member] : members) {
       // Of the special names only methods matter; the others lead to annotations and the like.
@@ -144,6 +146,7 @@ void Captures::expand_function(nb::handle function) {
   hides_writes = hides_writes || facts[4] == Py_True;
   has_pandas = has_pandas || facts[5] == Py_True;
   needs_tensors = needs_tensors || facts[6] == Py_True;
+  needs_ndarrays = needs_ndarrays || facts[7] == Py_True;
   add(reinterpret_cast<PyFunctionObject*>(x)->func_dict);
 }
 

@@ -54,6 +54,7 @@ class Captures {
   bool has_writes = false;      // some function seems to write to an array
   bool hides_writes = false;    // some function writes through PyTorch's `.data`
   bool needs_tensors = false;   // some function calls PyTorch's code that takes no stand-in
+  bool needs_ndarrays = false;  // the same, for NumPy's arrays
   bool has_pandas = false;      // some function names pandas, or has an object of its
 
  private:

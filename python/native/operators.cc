@@ -137,6 +137,19 @@ PyObject* torch_function(PyObject* type, PyObject* const* first, Py_ssize_t coun
   });
 }
 
+// For C code that takes it as a sequence. PyTorch would read `table[k]` as `table[tuple(k)]`.
+PyObject* item(PyObject* self, Py_ssize_t index) {
+  return guarded([&] {
+    StandIn& root = as_stand_in(self)->root();
+    const Adapter* const library = root.array              ? adapter_of(root.array)
+                                   : root.trace != nullptr ? root.trace->segment.adapter
+                                                           : nullptr;
+    if (library != nullptr && library->library.equal(nb::str("PyTorch")))
+      throw TypeError("fuse: PyTorch's native code takes no stand-in for a tensor here");
+    return checked(PyObject_GetItem(self, nb::int_(index).ptr()));
+  });
+}
+
 template <class Function>
 PyType_Slot slot(int id, Function* function) {
   return {id, reinterpret_cast<void*>(function)};
@@ -188,7 +201,7 @@ void bind_operators(nb::module_& module) {
     // A class statement opts into garbage collection, which would see no link of a stand-in's.
     stand_in_type->tp_flags &= ~Py_TPFLAGS_HAVE_GC;
     stand_in_type->tp_dealloc = destroy_stand_in;
-    stand_in_type->tp_free = PyObject_Free;
+    stand_in_type->tp_as_sequence->sq_item = item;
   });
 }
 

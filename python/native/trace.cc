@@ -231,7 +231,7 @@ nb::object Trace::result(const Expr& value, std::span<const nb::handle> argument
   nb::object object = stand_in(value);
   as_stand_in(object)->is_scalar = is_scalar;
   if (keeps_real(*segment.adapter)) {
-    flush("the function calls code of PyTorch's that needs real tensors");
+    flush("the function calls native code that needs real arrays");
   } else if (is_scalar && captures.has_pandas && can_break()) {
     flush("pandas would store the stand-in of a scalar as an object");
   } else {

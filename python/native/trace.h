@@ -57,7 +57,8 @@ class Trace {
   bool owns(nb::handle object) const;
   // Whether the function must have real arrays of that library, and so runs step by step.
   bool keeps_real(const Adapter& library) const {
-    return captures.needs_tensors && library.is_tracking && can_break();
+    return ((captures.needs_tensors && library.is_tracking) ||
+            (captures.needs_ndarrays && library.has_scalars)) && can_break();
   }
   // Refuses a step inside an autograd Function, whose gradient would be lost.
   void check_tracking();
