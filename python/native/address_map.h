@@ -48,7 +48,8 @@ class AddressMap {
     const std::span<const Entry> all = entries();
     const u64 hash = reinterpret_cast<u64>(key) * 0x9e3779b97f4a7c15;
     std::size_t place = hash >> (64 - std::countr_zero(all.size()));
-    while (all[place].key != nullptr && all[place].key != key) place = (place + 1) & (all.size() - 1);
+    while (all[place].key != nullptr && all[place].key != key)
+      place = (place + 1) & (all.size() - 1);
     return place;
   }
 

@@ -65,8 +65,8 @@ bool is_plain_float(const Trace& trace, nb::handle object) {
          read_array(x.array, *library, view, kept) && is_float(view.dtype);
 }
 
-// As in NumPy and PyTorch, a float to the power 2 is its square, and to 0.5 its root. Other kinds of
-// operands go to the subclass's `_pow`.
+// As in NumPy and PyTorch, a float to the power 2 is its square, and to 0.5 its root. Other kinds
+// of operands go to the subclass's `_pow`.
 PyObject* power(PyObject* x, PyObject* y, PyObject* modulus) {
   if (modulus != Py_None) Py_RETURN_NOTIMPLEMENTED;
   return guarded([&] {
@@ -74,8 +74,9 @@ PyObject* power(PyObject* x, PyObject* y, PyObject* modulus) {
     if (current == nullptr || !is_plain_float(*current, x) ||
         !(PyLong_CheckExact(y) || is_plain_float(*current, y)))
       return call_with(nb::handle(stand_in_type).attr("_pow"), nb::handle(x), nb::handle(y));
-    const bool is_square = PyLong_CheckExact(y) ? nb::handle(y).equal(nb::int_(2))
-                                                : PyFloat_CheckExact(y) && PyFloat_AS_DOUBLE(y) == 2;
+    const bool is_square = PyLong_CheckExact(y)
+                               ? nb::handle(y).equal(nb::int_(2))
+                               : PyFloat_CheckExact(y) && PyFloat_AS_DOUBLE(y) == 2;
     const bool is_root = PyFloat_CheckExact(y) && PyFloat_AS_DOUBLE(y) == 0.5;
     const Op op = is_square ? Op::square : is_root ? Op::sqrt : Op::pow;
     return operate({op, "pow"}, {x, y});

@@ -76,12 +76,15 @@ bool Segment::writes_in_place() {
 }
 
 bool Segment::is_read_otherwise(std::size_t slot) {
-  return slots_[slot].is_viewed || extents_.any(
-    slots_[slot].extent, slots_.size(), [&](std::size_t k) { return slots_[k].extent; }, [&](std::size_t k) { return k != slot; });
+  return slots_[slot].is_viewed ||
+         extents_.any(
+             slots_[slot].extent, slots_.size(), [&](std::size_t k) { return slots_[k].extent; },
+             [&](std::size_t k) { return k != slot; });
 }
 
 bool Segment::writes_to(const Extent& extent) {
-  return written_extents_.any(extent, written_.size(), [&](std::size_t k) { return slots_[written_[k]].extent; });
+  return written_extents_.any(extent, written_.size(),
+                              [&](std::size_t k) { return slots_[written_[k]].extent; });
 }
 
 Expr Segment::add(nb::handle array, const Described& described) {

@@ -42,7 +42,7 @@ Trace::Trace(std::string_view name, Mode its_mode)
 
 Trace::~Trace() {
   current() = outer_;
-  for (Link* const list : {&pending_, &settled_}) {
+  for (Link* const list : {&pending_, &with_arrays_}) {
     while (!list->is_alone()) {
       list->next->stand_in().trace = nullptr;
       list->next->leave();
@@ -86,7 +86,7 @@ nb::object Trace::stand_in_for(nb::handle array, bool is_exposed) {
       began_tracking_ = call_with(library->is_tracking).is(Py_True);
     }
   }
-  x.link.move_before(settled_);
+  x.link.move_before(with_arrays_);
   if (mode == Mode::record) bind(x, {name_, "an argument"});  // inputs keep the arguments' order
   return object;
 }
@@ -413,7 +413,7 @@ nb::object Trace::view(nb::handle x, Form form, nb::handle index,
     parent->is_shared = parent->root().is_shared = !parent->root().array;
     has_snapshots_ = has_snapshots_ || form != Form::view;
     // `whole` may be a copy, so the view is the library's own.
-    if (parent->is_exposed) settle(part, array_of(part));
+    if (parent->is_exposed) materialise(part, array_of(part));
     return object;
   });
 }

@@ -58,11 +58,12 @@ class Trace {
   // Whether the function must have real arrays of that library, and so runs step by step.
   bool keeps_real(const Adapter& library) const {
     return ((captures.needs_tensors && library.is_tracking) ||
-            (captures.needs_ndarrays && library.has_scalars)) && can_break();
+            (captures.needs_ndarrays && library.has_scalars)) &&
+           can_break();
   }
   // Refuses a step inside an autograd Function, whose gradient would be lost.
   void check_tracking();
-  bool has_stand_ins() const { return !pending_.is_alone() || !settled_.is_alone(); }
+  bool has_stand_ins() const { return !pending_.is_alone() || !with_arrays_.is_alone(); }
   // From here on no break is possible, until that stand-in is gone.
   void watch(StandIn& x);
   bool is_differentiating() const { return watched_ > 0; }
@@ -157,15 +158,15 @@ class Trace {
   void run(std::span<const Expr> results, Objects outs, std::span<const nb::object> kept,
            bool is_last);
   // `values` are the arrays of those that are no views. For the rest, see Segment::linker.
-  void settle(const Objects& pending, std::span<nb::object> values, nb::handle linker,
-              std::span<const int> order);
-  void settle(StandIn& x, nb::object array);
+  void materialise(const Objects& pending, std::span<nb::object> values, nb::handle linker,
+                   std::span<const int> order);
+  void materialise(StandIn& x, nb::object array);
 
   std::string_view name_;
   Trace* outer_;
   Protection protection_;
   Link pending_;  // in the order of their making
-  Link settled_;
+  Link with_arrays_;
   std::vector<std::pair<nb::object, nb::object>> saved_;
   const Adapter* tracker_ = nullptr;  // the arguments' library, if it has an autograd
   bool began_tracking_ = false;

@@ -90,7 +90,8 @@ void Trace::run(std::span<const Expr> results, Objects outs, std::span<const nb:
   outs.resize(values.size(), nb::none());
 
   Objects held;
-  for (Link* link = settled_.next; protection_.has_locks() && link != &settled_; link = link->next)
+  for (Link* link = with_arrays_.next; protection_.has_locks() && link != &with_arrays_;
+       link = link->next)
     held.push_back(link->stand_in().array);
   if (protection_.has_locks()) held.insert(held.end(), kept.begin(), kept.end());
   protection_.release(held, segment.inputs);
@@ -111,26 +112,26 @@ void Trace::run(std::span<const Expr> results, Objects outs, std::span<const nb:
   if (is_last && segment.has_writes() && PyErr_CheckSignals() != 0)
     interruption = std::make_exception_ptr(nb::python_error());
 
-  const auto settle_all = [&] {
-    settle(pending, std::span(arrays).subspan(results.size()), linker, order);
+  const auto materialise_all = [&] {
+    materialise(pending, std::span(arrays).subspan(results.size()), linker, order);
   };
   const bool has_views = std::ssize(pending) > std::ssize(values) - std::ssize(results);
   if ((has_views || linker) && segment.has_other_mode()) {
     invoke(segment.adapter->self.attr("with_tracking"),
-           !call_with(segment.adapter->is_tracking).is(Py_True), nb::cpp_function(settle_all));
+           !call_with(segment.adapter->is_tracking).is(Py_True), nb::cpp_function(materialise_all));
   } else {
-    settle_all();
+    materialise_all();
   }
 }
 
-void Trace::settle(const Objects& pending, std::span<nb::object> values, nb::handle linker,
-                   std::span<const int> order) {
+void Trace::materialise(const Objects& pending, std::span<nb::object> values, nb::handle linker,
+                        std::span<const int> order) {
   Objects arrays;
   arrays.reserve(pending.size());
   auto next = values.begin();
   for (const nb::object& x : pending)
     arrays.push_back(as_stand_in(x)->parent ? nb::object() : std::move(*next++));
-  const auto settle_one = [&](int k, bool is_linked) {
+  const auto materialise_one = [&](int k, bool is_linked) {
     StandIn& x = *as_stand_in(pending[k]);
     nb::object array = x.parent ? array_of(x) : std::move(arrays[k]);
     if (is_linked) array = invoke(linker.attr(x.parent ? "viewed" : "computed"), k, array);
@@ -139,24 +140,24 @@ void Trace::settle(const Objects& pending, std::span<nb::object> values, nb::han
     } else if (x.is_scalar && is_ndarray(array)) {
       array = to_scalar(array);
     }
-    settle(x, std::move(array));
+    materialise(x, std::move(array));
   };
   // In either order, a parent comes before its views.
   const int count = static_cast<int>(pending.size());
   const Objects written = linker ? segment.written() : Objects();
   for (const int k : order) {
-    if (k < count) settle_one(k, true);
+    if (k < count) materialise_one(k, true);
     if (k >= count) invoke(linker.attr("written"), k, written[k - count]);
   }
   for (int k = 0; k < count; ++k) {
-    if (!as_stand_in(pending[k])->array) settle_one(k, false);
+    if (!as_stand_in(pending[k])->array) materialise_one(k, false);
   }
 }
 
-void Trace::settle(StandIn& x, nb::object array) {
+void Trace::materialise(StandIn& x, nb::object array) {
   x.is_exposed = x.parent && as_stand_in(x.parent)->is_exposed;
   x.array = std::move(array);
-  x.link.move_before(settled_);
+  x.link.move_before(with_arrays_);
   --pending_count_;
   x.segment = 0;
   x.form = StandIn::Form::value;
@@ -169,7 +170,7 @@ void Trace::expose(StandIn& x) {
   const Adapter* const library = adapter_of(x.array);
   if (library == nullptr || is_numpy_scalar(x.array)) return;
   const Extent extent = Extent::of(x.array, *library);
-  for (Link* link = settled_.next; link != &settled_; link = link->next) {
+  for (Link* link = with_arrays_.next; link != &with_arrays_; link = link->next) {
     StandIn& other = link->stand_in();
     const Adapter* const its_library = adapter_of(other.array);
     if (other.is_exposed || its_library == nullptr || is_numpy_scalar(other.array)) continue;

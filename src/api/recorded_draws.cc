@@ -71,7 +71,7 @@ Expr Recording::draw(std::string_view function, Distribution distribution, Expr 
   const NodeId sequence = graph.add_number({DType::uint64, random.sequence});
   const NodeId chance = is_trial ? probability_node(graph, function, p, shape) : 0;
   const NodeId node =
-      graph.settle(add_draw(graph, distribution, dtype, {position, key, sequence, chance}));
+      graph.infer_shapes(add_draw(graph, distribution, dtype, {position, key, sequence, chance}));
 
   claim_stream(graph, function, seed, random);
   if (!random.seed || random.is_fresh) {

@@ -123,7 +123,7 @@ Expr Recording::concat(std::span<const Expr> parts, i64 axis) {
     window.shape[along] = graph.dims(part.node)[along];
     if (window.shape[along] == 0 && shape[along] != 0) continue;
     const NodeId value = graph.stored({part.dtype, part.strength, graph.read(part.node)}, dtype);
-    filled = graph.embed(graph.settle(value), window, whole, filled);
+    filled = graph.embed(graph.infer_shapes(value), window, whole, filled);
     window.starts[along] += window.shape[along];
   }
   return shaped(filled.value_or(0), dtype, Strength::array);

@@ -127,14 +127,13 @@ Expr Recording::apply(Op op, std::span<const Term> arguments) {
     Node node{Kind::apply, *dtype, op, static_cast<u8>(row.arity)};
     for (int k = 0; k < row.arity; ++k) {
       const Number* const number = values[k].number;
-      node.args[k] = number == nullptr
-                         ? values[k].node
-                         : graph.add_number(encode(*number, *dtype, row.name, {}));
+      node.args[k] = number == nullptr ? values[k].node
+                                       : graph.add_number(encode(*number, *dtype, row.name, {}));
     }
     return {this, graph.add_shaped(node, shape), *dtype, Strength::array};
   }
   const Value result = graph.apply(row, resolve(row, values, graph.promotion), values);
-  return shaped(graph.settle(result.node), result.dtype, result.strength);
+  return shaped(graph.infer_shapes(result.node), result.dtype, result.strength);
 }
 
 Expr Recording::cast(const Term& x, DType dtype) {
@@ -142,12 +141,12 @@ Expr Recording::cast(const Term& x, DType dtype) {
   const Expr* const given = std::get_if<Expr>(&x);
   Graph& graph = given != nullptr ? open(*given) : open();
   graph.count_operation();
-  NodeId node = graph.settle(
+  NodeId node = graph.infer_shapes(
       given != nullptr ? graph.stored(value_of(graph, *given), dtype)
                        : graph.add_number(encode(std::get<Number>(x), dtype, "astype", "x")));
   // Like any new array, it takes in-place steps and gradients of its own.
   if (graph.details[node].is_shared || (given != nullptr && node == graph.read(given->node)))
-    node = graph.settle(graph.add(Kind::identity, dtype, {node}));
+    node = graph.infer_shapes(graph.add(Kind::identity, dtype, {node}));
   return shaped(node, dtype, Strength::array);
 }
 
@@ -175,7 +174,7 @@ Expr Recording::assign(std::string_view function, Expr target, const Term& value
     const DefaultFloatMode mode;
     node = graph.add_number(encode(std::get<Number>(value), target.dtype, function, "value"));
   }
-  graph.settle(node);
+  graph.infer_shapes(node);
   if (details.is_place) {
     graph.store(target.node, node);
   } else {

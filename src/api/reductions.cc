@@ -268,7 +268,7 @@ Expr Recording::reduce(std::string_view function, Expr x, const ReduceOptions& o
   if (!is_float(rows.result)) node = graph.convert(node, rows.result);
   // Like any new array, it takes in-place steps of its own.
   if (graph.details[node].is_shared)
-    node = graph.settle(graph.add(Kind::identity, graph.nodes[node].dtype, {node}));
+    node = graph.infer_shapes(graph.add(Kind::identity, graph.nodes[node].dtype, {node}));
   return shaped(node, rows.result, Strength::array);
 }
 

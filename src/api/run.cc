@@ -61,9 +61,9 @@ class Call {
     }
   }
 
-  // It is valid until the next one is asked for. `first` is where a slab begins.
+  // It is valid until the next one is asked for. `first` is where a tile begins.
   Pass located(const FusedPass& pass, i64 first = 0) {
-    const std::optional<Slabs>& slabs = lowered_.slabs;
+    const std::optional<OuterTiles>& tiles = lowered_.tiles;
     views_.clear();
     views_.reserve(pass.operands.size());
     pointers_.clear();
@@ -72,14 +72,14 @@ class Call {
       if (memory.local != kNone) base = locals_[memory.local];
       View& view = views_.emplace_back(memory.view);
       view.data = advanced(base, reinterpret_cast<i64>(memory.view.data));
-      if (slabs)
-        slabs->cut(view, first, memory.local != kNone && lowered_.locals[memory.local].is_hoisted);
+      if (tiles)
+        tiles->cut(view, first, memory.local != kNone && lowered_.locals[memory.local].is_hoisted);
       pointers_.push_back(&view);
     }
     own_numbers_.clear();
     for (const u32 slot : pass.numbers) own_numbers_.push_back(numbers_[slot]);
-    if (slabs) shape_ = slabs->cut(pass.shape, first);
-    return {.shape = slabs ? shape_ : pass.shape,
+    if (tiles) shape_ = tiles->cut(pass.shape, first);
+    return {.shape = tiles ? shape_ : pass.shape,
             .views = pointers_,
             .numbers = own_numbers_,
             .device = arrays_.device,
@@ -215,10 +215,10 @@ void Lowered::run(const Arrays& arrays, std::span<const u64> numbers, Library& l
   call.allocate(library, scratch);
   if (passes.size() > 1) call.precompile(library);
   if (undoable_passes != 0) return call.run_undoably(library, scratch);
-  if (!slabs) return call.run(library);
+  if (!tiles) return call.run(library);
   library.compute([&] {
     Computing computing(library);
-    for (i64 first = 0; first < slabs->extent; first += slabs->thickness) {
+    for (i64 first = 0; first < tiles->extent; first += tiles->thickness) {
       call.run(computing, first);
       computing.poll();
     }

@@ -31,7 +31,7 @@ Window Along::window(i64 first, i64 count, i64 step) const {
 }
 
 NodeId Along::apply(Op op, NodeId x, NodeId y) const {
-  return graph_.settle(graph_.add(Kind::apply, graph_.nodes[x].dtype, {x, y}, op));
+  return graph_.infer_shapes(graph_.add(Kind::apply, graph_.nodes[x].dtype, {x, y}, op));
 }
 
 NodeId Along::embed(NodeId x, const Window& window, std::optional<NodeId> into) const {

@@ -59,7 +59,7 @@ NodeId ChainRule::seed(std::string_view what, const Term& given, const Expr& of)
     // The caller's number is no literal, but the usual 1 saves a product at each step.
     const Encoded number = encode(std::get<Number>(given), dtype, {}, {});
     graph_.numbers_are_literals = number.bits == encode(1, dtype, {}, {}).bits;
-    const NodeId node = graph_.settle(graph_.add_number(number));
+    const NodeId node = graph_.infer_shapes(graph_.add_number(number));
     graph_.numbers_are_literals = true;
     return node;
   }
@@ -83,7 +83,7 @@ NodeId ChainRule::record_rule(NodeId node, int k, NodeId factor) {
     Node unrounded = step;
     unrounded.dtype = dtype;
     for (int a = 0; a < step.arity; ++a) unrounded.args[a] = arguments[a].node;
-    node = graph_.settle(graph_.add(unrounded));
+    node = graph_.infer_shapes(graph_.add(unrounded));
   }
 
   graph_.promotion = {.default_float = dtype, .default_integer = dtype};
@@ -91,7 +91,7 @@ NodeId ChainRule::record_rule(NodeId node, int k, NodeId factor) {
       partial_rule(step.op, k, arguments, wide(node), {&recording_, factor, dtype});
   if (!rule) refuse<TypeError>(operation(step.op).name, "this function cannot be differentiated");
   const Number* const number = std::get_if<Number>(&*rule);
-  return number != nullptr ? graph_.settle(graph_.add_number(encode(*number, dtype, {}, {})))
+  return number != nullptr ? graph_.infer_shapes(graph_.add_number(encode(*number, dtype, {}, {})))
                            : std::get<Expr>(*rule).node;
 }
 

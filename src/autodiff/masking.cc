@@ -46,7 +46,7 @@ bool are_complementary(const Derivative& a, const Derivative& b) {
 NodeId Masking::apply(Op op, std::initializer_list<NodeId> arguments) {
   const DType dtype =
       gives_bool(operation(op).rule) ? DType::boolean : graph_.nodes[*std::rbegin(arguments)].dtype;
-  return graph_.settle(graph_.add(Kind::apply, dtype, arguments, op));
+  return graph_.infer_shapes(graph_.add(Kind::apply, dtype, arguments, op));
 }
 
 NodeId Masking::choose(const Condition& condition, NodeId holds, NodeId fails) {

@@ -84,7 +84,7 @@ std::optional<Condition> NanOutputs::counts(NodeId node, NodeId cotangent) {
   const NodeId is_zero = chain_.apply(Op::equal, {cotangent, graph_.literal(0, dtype)});
   const NodeId is_nan =
       graph_.convert(chain_.apply(Op::isnan, {graph_.convert(node, dtype)}), DType::uint8);
-  const NodeId never = graph_.settle(graph_.add_number({DType::uint8, 0}));
+  const NodeId never = graph_.infer_shapes(graph_.add_number({DType::uint8, 0}));
   const NodeId both = chain_.apply(Op::where, {is_zero, is_nan, never});
   return Condition{.mask = graph_.convert(both, DType::boolean), .value = false};
 }

@@ -269,7 +269,7 @@ Expr Recording::watch(const Term& x) {
     refuse<TypeError>("grad", "cannot differentiate by an argument of dtype ",
                       name_of(value.dtype));
   const NodeId node = graph.read(value.node);
-  value.node = graph.settle(graph.add(Kind::identity, graph.nodes[node].dtype, {node}));
+  value.node = graph.infer_shapes(graph.add(Kind::identity, graph.nodes[node].dtype, {node}));
   graph.details[value.node].is_shared = true;
   return value;
 }
@@ -277,7 +277,7 @@ Expr Recording::watch(const Term& x) {
 Expr Recording::stop_gradient(Expr x) {
   Graph& graph = open(x);
   const NodeId node = graph.read(x.node);
-  x.node = graph.settle(graph.add(Kind::constant, graph.nodes[node].dtype, {node}));
+  x.node = graph.infer_shapes(graph.add(Kind::constant, graph.nodes[node].dtype, {node}));
   return x;
 }
 

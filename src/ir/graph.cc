@@ -68,7 +68,7 @@ void Graph::count_operation() {
   }
 }
 
-NodeId Graph::settle(NodeId last) {
+NodeId Graph::infer_shapes(NodeId last) {
   while (details.size() < nodes.size()) {
     ShapeId shape = 0;
     for (const NodeId argument : nodes[details.size()].arguments()) {
@@ -82,7 +82,7 @@ NodeId Graph::settle(NodeId last) {
 }
 
 NodeId Graph::add_shaped(const Node& node, ShapeId shape) {
-  if (details.size() < nodes.size() || nodes.size() > kMostNodes) settle(0);
+  if (details.size() < nodes.size() || nodes.size() > kMostNodes) infer_shapes(0);
   details.push_back({.shape = shape});
   return add(node);
 }
@@ -96,13 +96,14 @@ NodeId Graph::add_windowed(Node node, const Window& window, ShapeId shape) {
 NodeId Graph::load(NodeId place) {
   const NodeId last = details[place].last_load;
   if (last != 0 && (stores.empty() || last >= stores.back().position)) return last;
-  const NodeId fresh = add_shaped({Kind::load, nodes[place].dtype, {}, 1, 0, {place}}, shape_of(place));
+  const NodeId fresh =
+      add_shaped({Kind::load, nodes[place].dtype, {}, 1, 0, {place}}, shape_of(place));
   return details[place].last_load = fresh;
 }
 
 NodeId Graph::literal(double value, DType dtype) {
   const bool before = std::exchange(numbers_are_literals, true);
-  const NodeId node = settle(add_number(encode(value, dtype, {}, {})));
+  const NodeId node = infer_shapes(add_number(encode(value, dtype, {}, {})));
   numbers_are_literals = before;
   return node;
 }
@@ -194,7 +195,7 @@ NodeId Graph::reduce(Op combiner, NodeId x, u64 axes, const Dims& shape, bool ke
 
 NodeId Graph::scan(Op combiner, NodeId x, ScanAxis axis) {
   if (dims(x).product() == 0 || dims(x)[axis.index_in(dims(x))] == 1) return x;
-  return settle(add(Kind::scan, nodes[x].dtype, {x}, combiner, axis.slot()));
+  return infer_shapes(add(Kind::scan, nodes[x].dtype, {x}, combiner, axis.slot()));
 }
 
 RowAxes Graph::rows_of(const Node& node, const Dims& terms) const {

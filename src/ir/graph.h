@@ -66,13 +66,13 @@ struct Graph : Builder {
   const Dims& dims(NodeId node) const { return shapes[shape_of(node)]; }
 
   // Gives new nodes their shapes, by broadcasting. Returns `last`.
-  NodeId settle(NodeId last);
+  NodeId infer_shapes(NodeId last);
   NodeId add_shaped(const Node& node, ShapeId shape);
   NodeId add_windowed(Node node, const Window& window, ShapeId shape);
 
   // The node with x's present value.
   NodeId read(NodeId x) { return details[x].is_place ? load(x) : x; }
-  NodeId convert(NodeId x, DType dtype) { return settle(cast(x, dtype)); }
+  NodeId convert(NodeId x, DType dtype) { return infer_shapes(cast(x, dtype)); }
   NodeId literal(double value, DType dtype);
   NodeId broadcast(NodeId x, ShapeId shape);
   NodeId view(NodeId x, const Window& window);

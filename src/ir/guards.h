@@ -28,7 +28,7 @@ class Guards {
   std::vector<Condition> conditions(Guard guard) const;
   // Whether the guard has that condition.
   bool implies(Guard guard, Condition condition) const { return (guard & bit(condition)) != 0; }
-  // Whether a step dearer than arithmetic has just that guard, and it is not 0.
+  // Whether a step more expensive than arithmetic has just that guard, and it is not 0.
   bool spares_a_function(Guard guard) const;
   // Whether a node has the same value at every element.
   bool is_uniform(NodeId node) const { return is_uniform_[node]; }

@@ -12,7 +12,7 @@
 #include "ir/simplify.h"
 #include "layout/overlap.h"
 #include "layout/shape.h"
-#include "passes/epochs.h"
+#include "passes/memory_versions.h"
 #include "refuse.h"
 #include "runtime/execute.h"
 
@@ -79,7 +79,7 @@ class Lowering {
         arrays_(arrays),
         options_(options),
         flow_(flow),
-        epochs_(flow),
+        versions_(flow),
         known_(graph.nodes.size()),
         lowered_(graph.nodes.size()),
         facts_(flow.facts),
@@ -346,18 +346,18 @@ class Lowering {
   NodeId load(Memory memory) {
     View& view = memory.view;
     drop_repeats(view);
-    if (const std::optional<NodeId> known = epochs_.value_of(view)) return *known;
-    memory.epoch = flow_.last_epoch;
+    if (const std::optional<NodeId> known = versions_.value_of(view)) return *known;
+    memory.version = flow_.last_version;
     const NodeId leaf = add_leaf(memory, flow_.shapes.id_of(view.shape));
-    epochs_.add_load(leaf);
+    versions_.add_load(leaf);
     return leaf;
   }
 
   void store(Memory memory, ShapeId shape, NodeId value) {
-    epochs_.overwrite(memory.view);
-    memory.epoch = flow_.last_epoch;
+    versions_.overwrite(memory.view);
+    memory.version = flow_.last_version;
     add_task(value, shape, memory);
-    epochs_.add_store(flow_.tasks.size() - 1);
+    versions_.add_store(flow_.tasks.size() - 1);
   }
 
   Dataflow::Task& add_task(NodeId value, ShapeId shape, const Memory& target) {
@@ -589,7 +589,7 @@ class Lowering {
   const Arrays& arrays_;
   Dataflow::Options options_;
   Dataflow& flow_;
-  Epochs epochs_;
+  MemoryVersions versions_;
   NodeSet known_;
   std::map<std::pair<DType, u64>, NodeId> first_with_value_;  // of the numbers
   std::vector<NodeId> lowered_;
@@ -641,7 +641,7 @@ Dataflow::Dataflow(const Graph& graph, const Arrays& arrays, Options options)
   for (int k = 0; k < std::ssize(graph.results); ++k) lowering.add_result(k);
   std::erase_if(tasks, [](const Task& task) { return task.is_dropped; });
 
-  has_partial_overlap = last_epoch != 0 || stores_over_part_of_a_load(*this);
+  has_partial_overlap = last_version != 0 || stores_over_part_of_a_load(*this);
 
   // Up to here the caller's memory had its addresses, which told what overlaps.
   const auto make_relative = [&](Memory& memory) {

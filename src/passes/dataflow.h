@@ -25,9 +25,9 @@ struct Dataflow {
     View view;
     int array = kNone;
     int local = kNone;
-    // The caller's memory is read in an epoch after the stores of all earlier epochs, and as it
-    // was before the stores of that one, which do not overlap each other.
-    int epoch = 0;
+    // Of the caller's memory. A read sees the stores to all earlier versions, and none of those to
+    // this one, which do not overlap each other.
+    int version = 0;
   };
   // An array of this call's own: a result, a reduction, or work on a broadcast operand.
   struct Local {
@@ -87,7 +87,7 @@ struct Dataflow {
   std::vector<Task> tasks;
   // Slots of the Graph's numbers, by pairs. It is right only while those are equal.
   std::vector<std::pair<u32, u32>> equal_numbers;
-  int last_epoch = 0;
+  int last_version = 0;
   bool has_indexed_tasks = false;
   // Whether a store to the caller's memory meets another view of it that has other elements.
   bool has_partial_overlap = false;

@@ -116,8 +116,8 @@ Lowered::Lowered(const Graph& graph, const Arrays& arrays, const Traits& traits,
   Dataflow flow(graph, arrays, {traits, std::numeric_limits<i64>::max(), merges_equal_numbers});
   passes = plan_passes(flow, arrays);
   if (hoisted_bytes(flow) > traits.hoisted_bytes) {
-    slabs = cut_into_slabs(flow, passes, traits.hoisted_bytes);
-    if (!slabs) {
+    tiles = cut_into_tiles(flow, passes, traits.hoisted_bytes);
+    if (!tiles) {
       flow = Dataflow(graph, arrays, {traits, traits.hoisted_bytes, merges_equal_numbers});
       passes = plan_passes(flow, arrays);
     }

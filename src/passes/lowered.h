@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "passes/buffers.h"
-#include "passes/slabs.h"
+#include "passes/outer_tiles.h"
 
 namespace lastbit {
 
@@ -22,7 +22,7 @@ struct Lowered {
   std::vector<Dataflow::Local> locals;
   std::vector<i64> offsets;  // of those in scratch memory
   i64 scratch_bytes = 0;
-  std::optional<Slabs> slabs;
+  std::optional<OuterTiles> tiles;
   std::size_t undoable_passes = 0;  // so many come before the last that may find a bad index
   // Slots of the Graph's numbers, by pairs. It is right only while those are equal.
   std::vector<std::pair<u32, u32>> equal_numbers;

@@ -46,26 +46,26 @@ u64 skipped_axes(const Group& group, const Dims& task_shape) {
   return group.fit(task_shape) == Group::Fit::rows ? group.rows.axes : 0;
 }
 
-// The tasks by epoch, and in each the stores to the caller's memory last, when the others have read
-// it. Another task belongs to the last epoch that it reads.
-std::vector<std::pair<int, int>> by_epoch(const Dataflow& flow) {
-  std::vector<int> of_node(flow.last_epoch == 0 ? 0 : flow.nodes.size());
+// The tasks by version, and in each the stores to the caller's memory last, when the others have
+// read it. Another task belongs to the last version that it reads.
+std::vector<std::pair<int, int>> by_version(const Dataflow& flow) {
+  std::vector<int> of_node(flow.last_version == 0 ? 0 : flow.nodes.size());
   std::vector<int> of_local(flow.locals.size());
-  std::vector<std::pair<int, int>> order;  // twice the epoch, plus 1 for a store; and the task
+  std::vector<std::pair<int, int>> order;  // twice the version, plus 1 for a store; and the task
   order.reserve(flow.tasks.size());
   NodeId id = 0;
   for (const Task& task : flow.tasks) {
-    for (; flow.last_epoch != 0 && id < task.position; ++id) {
+    for (; flow.last_version != 0 && id < task.position; ++id) {
       const Node& node = flow.nodes[id];
       for (const NodeId argument : node.arguments())
         of_node[id] = std::max(of_node[id], of_node[argument]);
       if (node.kind != Kind::input) continue;
       const Dataflow::Memory& leaf = flow.leaves[node.slot];
-      of_node[id] = leaf.local != kNone ? of_local[leaf.local] : leaf.epoch;
+      of_node[id] = leaf.local != kNone ? of_local[leaf.local] : leaf.version;
     }
-    int key = 2 * task.target.epoch + 1;
+    int key = 2 * task.target.version + 1;
     if (const int local = task.target.local; local != kNone) {
-      of_local[local] = std::max(of_local[local], flow.last_epoch == 0 ? 0 : of_node[task.value]);
+      of_local[local] = std::max(of_local[local], flow.last_version == 0 ? 0 : of_node[task.value]);
       key = 2 * of_local[local];
     }
     order.emplace_back(key, order.size());
@@ -118,7 +118,7 @@ class Grouping {
         visited_(flow.nodes.size()) {
     if (flow.array_count > kFewArrays) families_ = families_of(flow);
     int before = 0;
-    for (const auto& [key, task] : by_epoch(flow)) {
+    for (const auto& [key, task] : by_version(flow)) {
       if (key / 2 != before / 2) first_open_ = static_cast<int>(order_.size());
       if (key % 2 == 1 && key != before) find_last_readers();
       before = key;
@@ -305,7 +305,7 @@ class Grouping {
   const Dataflow& flow_;
   std::vector<Open> groups_;
   std::vector<int> order_;
-  int first_open_ = 0;  // groups before it belong to earlier epochs
+  int first_open_ = 0;  // groups before it belong to earlier versions
   int last_indexed_ = kNone;
   std::vector<int> last_read_;    // by node
   std::vector<int> last_writer_;  // by local array
@@ -402,9 +402,9 @@ i64 Group::terms() const {
 
 std::vector<Group> partition(const Dataflow& flow) {
   std::vector<Group> groups = Grouping(flow).take();
-  const bool may_be_crowded =
+  const bool may_have_too_many =
       std::ssize(flow.leaves) + std::ssize(flow.tasks) > flow.traits.most_operands;
-  if (may_be_crowded) return split(flow, groups);
+  if (may_have_too_many) return split(flow, groups);
   return groups;
 }
 

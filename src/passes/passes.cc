@@ -9,7 +9,7 @@
 #include "layout/overlap.h"
 #include "layout/shape.h"
 #include "passes/checkpoints.h"
-#include "passes/epochs.h"
+#include "passes/memory_versions.h"
 
 namespace lastbit {
 namespace {
@@ -202,7 +202,8 @@ std::vector<FusedPass> with_saved_inputs(std::vector<FusedPass> passes, Dataflow
       std::size_t first = k;
       stored.any(view, [&](std::size_t index) {
         const auto [memory, writer] = stores[index];
-        if (writer < first && memory->epoch >= input.epoch && may_overlap(view, located(*memory)))
+        if (writer < first && memory->version >= input.version &&
+            may_overlap(view, located(*memory)))
           first = writer;
         return false;
       });

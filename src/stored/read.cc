@@ -163,7 +163,7 @@ class Reader : Scanner {
 
   NodeId load() {
     const NodeId from = place();
-    return graph_.settle(graph_.add(Kind::load, dtype_of(from), {from}));
+    return graph_.infer_shapes(graph_.add(Kind::load, dtype_of(from), {from}));
   }
 
   NodeId number(bool is_zero) {

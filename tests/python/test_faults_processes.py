@@ -169,7 +169,7 @@ def after_a_moment():
 
 
 @lb.fuse
-def dear(x):
+def expensive(x):
     for _ in range(300):
         x = lb.sin(x)
     return x
@@ -206,8 +206,8 @@ def test_an_interrupted_output_holds_old_and_new_values(
     out = np.zeros(x.shape, order="F" if columns == "transposed" else "C")
     after_a_moment(signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
-        dear(x, out=out)
-    done = out == dear(np.ones(1))
+        expensive(x, out=out)
+    done = out == expensive(np.ones(1))
     assert done.any()
     assert not done.all()
     assert not out[~done].any()
@@ -225,33 +225,33 @@ def test_few_elements_of_a_high_dimension_can_be_interrupted(dtype, after_a_mome
 def test_a_handler_may_call_and_return(after_a_moment):
     x = np.linspace(0, 1, 400_000)
     out, seen = np.full_like(x, np.nan), []
-    after_a_moment(lambda *_: seen.append((np.isnan(out).any(), lb.sum(dear(x[:9000])))))
-    dear(x, out=out)
+    after_a_moment(lambda *_: seen.append((np.isnan(out).any(), lb.sum(expensive(x[:9000])))))
+    expensive(x, out=out)
     assert seen == [(True, lb.sum(out[:9000]))]
-    assert_same(out[::101], dear(x[::101]))
+    assert_same(out[::101], expensive(x[::101]))
 
 
 def test_an_interrupted_write_counts_as_a_version(after_a_moment):
     torch = pytest.importorskip("torch")
     x, out = torch.ones(2, 4_000_000, dtype=torch.float64)
-    dear(x[:1])
+    expensive(x[:1])
     after_a_moment(signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
-        dear(x, out=out)
+        expensive(x, out=out)
     assert out._version == 1
 
 
 @lb.fuse
 def two_updates(x):
     first, second = x[: x.shape[0] // 2], x[x.shape[0] // 2 :]
-    first[...] = dear(first)
-    second -= lb.sum(dear(first))
+    first[...] = expensive(first)
+    second -= lb.sum(expensive(first))
 
 
 @lb.fuse
-def update_in_slabs(x):
+def update_in_tiles(x):
     rows = x[None] + np.zeros((4, 1))
-    x[...] = lb.sum(dear(x) * rows, 0)
+    x[...] = lb.sum(expensive(x) * rows, 0)
 
 
 def interrupted(call, *arguments):
@@ -272,10 +272,10 @@ def interrupted(call, *arguments):
     [
         lambda x: lb.mvlgamma_(x[:12_000], 20_000),
         lambda x: lb.mvlgamma(x[:12_000], 20_000, out=x[1:12_001]),
-        lambda x: dear(x, out=x),
-        lambda x: dear(x[1:], out=x[:-1]),
+        lambda x: expensive(x, out=x),
+        lambda x: expensive(x[1:], out=x[:-1]),
         two_updates,
-        update_in_slabs,
+        update_in_tiles,
     ],
 )
 def test_a_call_that_updates_its_inputs_ends_before_the_interrupt(
@@ -301,7 +301,7 @@ def test_a_fill_ends_before_the_interrupt(fill, set_threads, after_a_moment):
 def test_ctrl_c_waits_until_an_adapter_has_written_back():
     @lb.fuse
     def step(plain, swapped):
-        plain += dear(plain)
+        plain += expensive(plain)
         swapped += 1
 
     def press_at_the_first_write():
@@ -316,7 +316,7 @@ def test_ctrl_c_waits_until_an_adapter_has_written_back():
     interrupted(step, plain, swapped)
     signal.signal(signal.SIGINT, before)
     assert swapped.tolist() == [1, 1]
-    assert (plain == 1 + dear(np.ones(1))).all()
+    assert (plain == 1 + expensive(np.ones(1))).all()
 
 
 def test_long_sums_keep_their_bits(rng, set_threads):

@@ -1,5 +1,5 @@
-// Hoisted work that is too large to keep at once. All the passes then run on one slab of the arrays
-// after another, and the hoisted values of each slab take the place of the last one's.
+// Hoisted work that is too large to keep at once. All the passes then run on one tile of the arrays
+// after another, and the hoisted values of each tile take the place of the last one's.
 #pragma once
 
 #include <optional>
@@ -9,7 +9,7 @@
 
 namespace lastbit {
 
-struct Slabs {
+struct OuterTiles {
   int axis;  // from the end, where the last is 1, since that is how shapes broadcast
   i64 extent;
   i64 thickness;
@@ -19,15 +19,15 @@ struct Slabs {
     const int k = shape.size() - axis;
     return k >= 0 && shape[k] != 1 ? std::optional(k) : std::nullopt;
   }
-  // To the slab that begins at `first`. A hoisted array has room for that one alone.
+  // To the tile that begins at `first`. A hoisted array has room for that one alone.
   Dims cut(Dims shape, i64 first) const;
   void cut(View& view, i64 first, bool is_hoisted) const;
 };
 
 i64 hoisted_bytes(const Dataflow& flow);
 
-// Shrinks the hoisted arrays to one slab each and to `budget` bytes in all. Changes nothing if some
-// value would pass from one slab to another.
-std::optional<Slabs> cut_into_slabs(Dataflow& flow, std::span<FusedPass> passes, i64 budget);
+// Shrinks the hoisted arrays to one tile each and to `budget` bytes in all. Changes nothing if some
+// value would pass from one tile to another.
+std::optional<OuterTiles> cut_into_tiles(Dataflow& flow, std::span<FusedPass> passes, i64 budget);
 
 }  // namespace lastbit

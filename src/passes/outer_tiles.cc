@@ -1,11 +1,11 @@
-#include "passes/slabs.h"
+#include "passes/outer_tiles.h"
 
 #include <algorithm>
 #include <array>
 #include <functional>
 
 #include "layout/shape.h"
-#include "passes/epochs.h"
+#include "passes/memory_versions.h"
 
 namespace lastbit {
 namespace {
@@ -32,19 +32,19 @@ bool reads_locals_as_written(std::span<const FusedPass> passes, const Dataflow& 
   return true;
 }
 
-// A pass that lacks the axis is repeated for each slab, so it must leave its inputs as they were.
-bool stays_in_its_slab(const FusedPass& pass, const Slabs& slabs) {
-  const std::optional<int> axis = slabs.axis_of(pass.shape);
+// A pass that lacks the axis is repeated for each tile, so it must leave its inputs as they were.
+bool stays_in_its_tile(const FusedPass& pass, const OuterTiles& tiles) {
+  const std::optional<int> axis = tiles.axis_of(pass.shape);
   if (!axis) return !pass.writes_callers_memory;
-  return pass.shape[*axis] == slabs.extent && (pass.rows.axes >> *axis & 1) == 0;
+  return pass.shape[*axis] == tiles.extent && (pass.rows.axes >> *axis & 1) == 0;
 }
 
 // 0 if not even one layer fits.
-i64 thickness_that_fits(const Dataflow& flow, const Slabs& slabs, i64 budget) {
+i64 thickness_that_fits(const Dataflow& flow, const OuterTiles& tiles, i64 budget) {
   i64 layer = 0;
   for (const Dataflow::Local& local : flow.locals) {
-    if (slabs.axis_of(local.view.shape)) {
-      layer += bytes_if_hoisted(local) / slabs.extent;
+    if (tiles.axis_of(local.view.shape)) {
+      layer += bytes_if_hoisted(local) / tiles.extent;
     } else {
       budget -= bytes_if_hoisted(local);
     }
@@ -52,13 +52,13 @@ i64 thickness_that_fits(const Dataflow& flow, const Slabs& slabs, i64 budget) {
   return std::max<i64>(budget, 0) / layer;
 }
 
-void shrink_hoisted(Dataflow& flow, std::span<FusedPass> passes, const Slabs& slabs) {
+void shrink_hoisted(Dataflow& flow, std::span<FusedPass> passes, const OuterTiles& tiles) {
   for (Dataflow::Local& local : flow.locals) {
-    const std::optional<int> axis = slabs.axis_of(local.view.shape);
+    const std::optional<int> axis = tiles.axis_of(local.view.shape);
     if (!local.is_hoisted || !axis) continue;
     View& view = local.view;
     const View whole = view;
-    view.shape[*axis] = slabs.thickness;
+    view.shape[*axis] = tiles.thickness;
     view.strides = dense_strides(view.shape, size_of(view.dtype), std::array{&whole});
   }
   for (FusedPass& pass : passes) {
@@ -71,13 +71,13 @@ void shrink_hoisted(Dataflow& flow, std::span<FusedPass> passes, const Slabs& sl
 
 }  // namespace
 
-Dims Slabs::cut(Dims shape, i64 first) const {
+Dims OuterTiles::cut(Dims shape, i64 first) const {
   if (const std::optional<int> own = axis_of(shape))
     shape[*own] = std::min(thickness, extent - first);
   return shape;
 }
 
-void Slabs::cut(View& view, i64 first, bool is_hoisted) const {
+void OuterTiles::cut(View& view, i64 first, bool is_hoisted) const {
   if (const std::optional<int> own = axis_of(view.shape); own && !is_hoisted)
     view.data = advanced(view.data, static_cast<i64>(u64(first) * u64(view.strides[*own])));
   view.shape = cut(view.shape, first);
@@ -89,7 +89,7 @@ i64 hoisted_bytes(const Dataflow& flow) {
   return bytes;
 }
 
-std::optional<Slabs> cut_into_slabs(Dataflow& flow, std::span<FusedPass> passes, i64 budget) {
+std::optional<OuterTiles> cut_into_tiles(Dataflow& flow, std::span<FusedPass> passes, i64 budget) {
   if (flow.has_partial_overlap || flow.has_indexed_tasks || !reads_locals_as_written(passes, flow))
     return std::nullopt;
   const View largest = std::ranges::max(flow.locals, {}, bytes_if_hoisted).view;
@@ -100,14 +100,14 @@ std::optional<Slabs> cut_into_slabs(Dataflow& flow, std::span<FusedPass> passes,
   std::ranges::sort(axes, std::greater(),
                     [&](i64 k) { return largest.strides[static_cast<int>(k)]; });
   for (const i64 k : axes) {
-    Slabs slabs{largest.rank() - static_cast<int>(k), largest.shape[static_cast<int>(k)], 0};
+    OuterTiles tiles{largest.rank() - static_cast<int>(k), largest.shape[static_cast<int>(k)], 0};
     if (!std::ranges::all_of(passes,
-                             [&](const auto& pass) { return stays_in_its_slab(pass, slabs); }))
+                             [&](const auto& pass) { return stays_in_its_tile(pass, tiles); }))
       continue;
-    slabs.thickness = thickness_that_fits(flow, slabs, budget);
-    if (slabs.thickness < 2) continue;
-    shrink_hoisted(flow, passes, slabs);
-    return slabs;
+    tiles.thickness = thickness_that_fits(flow, tiles, budget);
+    if (tiles.thickness < 2) continue;
+    shrink_hoisted(flow, passes, tiles);
+    return tiles;
   }
   return std::nullopt;
 }

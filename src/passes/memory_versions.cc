@@ -1,4 +1,4 @@
-#include "passes/epochs.h"
+#include "passes/memory_versions.h"
 
 namespace lastbit {
 
@@ -6,7 +6,7 @@ bool is_same_view(const View& a, const View& b) {
   return a.data == b.data && a.dtype == b.dtype && a.shape == b.shape && same_elements(a, b);
 }
 
-std::optional<std::size_t> Epochs::store_to(const View& view) {
+std::optional<std::size_t> MemoryVersions::store_to(const View& view) {
   std::optional<std::size_t> same;
   bool overlaps = false;
   stores_.any(view, [&](std::size_t k) {
@@ -19,12 +19,12 @@ std::optional<std::size_t> Epochs::store_to(const View& view) {
   if (overlaps && !same) {
     stores_.clear();
     loads_.clear();
-    ++flow_.last_epoch;
+    ++flow_.last_version;
   }
   return same;
 }
 
-std::optional<NodeId> Epochs::value_of(const View& view) {
+std::optional<NodeId> MemoryVersions::value_of(const View& view) {
   if (const auto task = store_to(view)) return flow_.tasks[*task].value;
   for (auto [load, end] = loads_.equal_range(view.data); load != end; ++load) {
     if (is_same_view(flow_.leaves[flow_.nodes[load->second].slot].view, view)) return load->second;
@@ -32,7 +32,7 @@ std::optional<NodeId> Epochs::value_of(const View& view) {
   return std::nullopt;
 }
 
-void Epochs::overwrite(const View& view) {
+void MemoryVersions::overwrite(const View& view) {
   if (const auto task = store_to(view)) flow_.tasks[*task].is_dropped = true;
 }
 

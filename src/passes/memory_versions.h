@@ -1,5 +1,5 @@
-// Orders the loads and stores of the caller's memory. Within an epoch, a load sees memory as it was
-// before that epoch's stores, unless it is of exactly the elements that one of them wrote.
+// Orders the loads and stores of the caller's memory, by numbering its versions. A load sees its
+// version as it was before the stores to it, unless it is of exactly the elements that one wrote.
 #pragma once
 
 #include <map>
@@ -10,14 +10,14 @@
 
 namespace lastbit {
 
-class Epochs {
+class MemoryVersions {
  public:
-  explicit Epochs(Dataflow& flow) : flow_(flow) {}
+  explicit MemoryVersions(Dataflow& flow) : flow_(flow) {}
 
-  // Each of these two starts a new epoch if a store of this one overlaps the view only in part.
-  // The node with the view's present values, if this epoch has loaded or stored them.
+  // Each of these two starts a new version if a store of this one overlaps the view only in part.
+  // The node with the view's present values, if this version has loaded or stored them.
   std::optional<NodeId> value_of(const View& view);
-  // Drops the task of this epoch that stores exactly there, if there is one, by marking it.
+  // Drops the task of this version that stores exactly there, if there is one, by marking it.
   void overwrite(const View& view);
 
   void add_load(NodeId leaf) {
