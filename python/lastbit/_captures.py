@@ -80,16 +80,16 @@ def _passes_out(constant: object) -> bool:
 
 
 def _passes_tensors(steps: list[dis.Instruction]) -> bool:
-    """To `torch.func`, or in a list to `torch.tensor`, as in `torch.tensor([x.sum(), y])`."""
+    """To `torch.func` or `torch.asarray`, or in a list, as in `torch.tensor([x.sum(), y])`."""
     for k, (module, member) in enumerate(itertools.pairwise(steps)):
-        if module.argval != "torch" or member.argval not in ("func", "tensor"):
+        if module.argval != "torch" or member.argval not in ("func", "asarray", "tensor"):
             continue
         kinds = ""
         for step in steps[k + 2 :]:
             if "CALL" in step.opname and source_start(step) == source_start(module):
                 break
             kinds += step.opname
-        if member.argval == "func" or re.search("(FAST|DEREF).*(BUILD_LIST|GET_ITER)", kinds):
+        if member.argval != "tensor" or re.search("(FAST|DEREF).*(BUILD_LIST|GET_ITER)", kinds):
             return True
     return False
 

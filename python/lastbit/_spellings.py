@@ -210,9 +210,9 @@ def torch_function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if name := _spelled_shapes.torch_name(function):
         return _spelled_shapes.torch_function(name, args, kwargs)
     name, is_method, swapped = _torch_name(function)
-    if name in _OPERATIONS and name not in _OWN and not (swapped or name.endswith("_")):
-        if name != "where" or not is_method:  # whose operands have another order
-            _core.PLAIN_FUNCTIONS[function] = _OPERATIONS[name]
+    is_reordered = swapped or (is_method and name == "where")
+    if name in _OPERATIONS and name not in _OWN and not is_reordered and not name.endswith("_"):
+        _core.PLAIN_FUNCTIONS[function] = _OPERATIONS[name]
     if is_method:
         return method(name, *args, **kwargs)
     return _call(name, args[::-1] if swapped else args, kwargs)

@@ -219,7 +219,7 @@ class StandIn(_core.Value):
         return map(self.__getitem__, range(len(self)))
 
     def __reversed__(self) -> Iterator[Any]:
-        return reversed(list(self))
+        return iter(list(self)[::-1])
 
     def __hash__(self) -> int:
         if issubclass(_core.type_of(self) or object, np.generic):

@@ -141,7 +141,7 @@ PyObject* torch_function(PyObject* type, PyObject* const* first, Py_ssize_t coun
 // For C code that takes it as a sequence. PyTorch would read `table[k]` as `table[tuple(k)]`.
 PyObject* item(PyObject* self, Py_ssize_t index) {
   return guarded([&] {
-    StandIn& root = as_stand_in(self)->root();
+    const StandIn& root = as_stand_in(self)->root();
     const Adapter* const library = root.array              ? adapter_of(root.array)
                                    : root.trace != nullptr ? root.trace->segment.adapter
                                                            : nullptr;

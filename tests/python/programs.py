@@ -41,6 +41,7 @@ class Writer:
         self.random = random.Random(seed)
         self.reductions = random.Random(seed)
         self.shapes = random.Random(seed)
+        self.operators = random.Random(seed)
         self.writes, self.branches = writes, branches
         self.names = self.random.sample(ARGUMENTS + ENTRIES, 5)
         self.names += self.random.sample(CAPTURED, self.random.choice([0, 0, 1, 3]))
@@ -70,7 +71,22 @@ class Writer:
             f"({x} - {y}[2])",
             f"xp.roll({x}, 1, 0)",
             self.rearranged(x, y, number),
+            self.everyday(x, y),
         )
+
+    def everyday(self, x, y):
+        """The last ones are breaks."""
+        forms = [
+            f"({x} % 3 - {y})",
+            f"xp.fmod({x}, 4)",
+            f"xp.clip({x} ** 2 - {y} ** 3, -9.5, 9.5)",
+            f"xp.where(({x} > 0) ^ ~({y} < 1) | xp.isclose({x}, {y}), {x}, 1 - {y})",
+            f"({y} + (({x} > 0) * 3 << 1 & 5) + ({y} > 1) * 7 // 2)",
+            f"(xp.nan_to_num({x}) + xp.zeros_like({y}))",
+            f"({x}.reshape(4, -1)[:, :1] @ {y}.reshape(4, -1)[:1] % 4).reshape({y}.shape)",
+            f"({x} - xp.kron({y}[:2], {y}[2:] * 0 + 1)[..., : {y}.shape[-1]])",
+        ]
+        return self.operators.choice(forms)
 
     def rearranged(self, x, y, number):
         forms = [
