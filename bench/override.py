@@ -1,4 +1,4 @@
-"""Times PyTorch's calls on one core, with lb.torch.override and without it."""
+"""Times PyTorch's calls on one core or on a GPU, with lb.torch.override and without it."""
 
 import argparse
 import contextlib
@@ -10,11 +10,12 @@ from typing import Any
 
 import lastbit as lb
 import torch
+from device_time import device_seconds, host_seconds
 from lastbit._options import new_file, positive
 from lastbit.bench import tables
 from lastbit.bench.case import OVERRIDE
 from lastbit.bench.results import OURS, Result, Run
-from lastbit.bench.timing import Candidate, race
+from lastbit.bench.timing import Call, Candidate, race
 from torch import Tensor, special
 from torch.nn import functional
 from tqdm import tqdm
@@ -52,11 +53,18 @@ CALLS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "layer_norm": lambda x, w: functional.layer_norm(x, w.shape, w, w),
     "rms_norm": lambda x, w: functional.rms_norm(x, w.shape, w),
 }
+CLOCKS: dict[str, Callable[[dict[str, Call]], dict[str, float]]] = {
+    "cpu": lambda calls: race({name: Candidate(call) for name, call in calls.items()}, 0.01),
+    "host": lambda calls: host_seconds(calls, 0.01),
+    "gpu": device_seconds,
+}
 
 
-def measure(name: str, dtype: str, size: int, is_backward: bool) -> Result:
+def measure(name: str, dtype: str, size: int, is_backward: bool, clock: str) -> Result:
     length = min(size, 1000)
-    x = torch.rand(size // length, length, dtype=getattr(torch, dtype), requires_grad=is_backward)
+    device = "cpu" if clock == "cpu" else "cuda"
+    x = torch.rand(size // length, length, dtype=getattr(torch, dtype), device=device)
+    x.requires_grad_(is_backward)
     w, function = torch.rand_like(x[0]) + 0.5, CALLS[name]
     cotangent = torch.ones_like(function(x, w))
 
@@ -67,9 +75,7 @@ def measure(name: str, dtype: str, size: int, is_backward: bool) -> Result:
     seconds = dict.fromkeys([OURS, "PyTorch"], math.inf)
     for _, library in itertools.product(range(TURNS), seconds):
         with lb.torch.override() if library == OURS else contextlib.nullcontext():
-            seconds[library] = min(
-                seconds[library], race({library: Candidate(call)}, 0.01)[library]
-            )
+            seconds[library] = min(seconds[library], CLOCKS[clock]({library: call})[library])
     details = "with its gradient" if is_backward else ""
     return Result(name, dtype, x.numel(), details, [OVERRIDE.name], OVERRIDE.least, seconds)
 
@@ -82,6 +88,7 @@ def main() -> None:
     add("--size", nargs="+", type=positive, default=[8, 1000, 16_000, 1_000_000], help="elements")
     add("--backward", action="store_true", help="time each call with its gradient")
     add("--json", type=new_file, metavar="FILE", help="save the results")
+    add("--clock", choices=CLOCKS, default="cpu", help="host: the time to queue a call on a GPU")
     options = parser.parse_args()
     if unknown := set(options.names) - set(CALLS):
         parser.error(f"{min(unknown)} is none of {', '.join(CALLS)}")
@@ -89,7 +96,7 @@ def main() -> None:
     run = Run.here(["python", *sys.argv])
     choices = list(itertools.product(options.names or CALLS, options.dtype, options.size))
     for name, dtype, size in tqdm(choices, leave=False, disable=None):
-        run.results.append(measure(name, dtype, size, options.backward))
+        run.results.append(measure(name, dtype, size, options.backward, options.clock))
     if options.json:
         run.save(options.json)
     print(run.machine, tables.cases(run.results), tables.summary(run.results), sep="\n\n")
