@@ -6,6 +6,7 @@
 
 #include "lastbit/functions.h"
 #include "lastbit/reductions.h"
+#include "lastbit/shapes.h"
 
 namespace lastbit::aten {
 namespace {
@@ -267,6 +268,27 @@ Results rms_norm(const Call& call) {
   return {call.as_argument(0, norm.weighted(norm.x * scale, 2))};
 }
 
+// The gradient of a lookup in a table, which adds the terms of each row in their order.
+Results embedding_backward(const Call& call) {
+  Expr g = call.reals(0);
+  const Expr indices = call.tensor(1);
+  const Dims shape = g.shape();
+  Dims column = indices.shape();
+  Call::require(shape.size() == column.size() + 1 &&
+                std::equal(column.begin(), column.end(), shape.begin()) &&
+                (indices.dtype == DType::int32 || indices.dtype == DType::int64) &&
+                call[2].integer() > 0 && call[4].integer() == 0);
+  const Dims whole = {call[2].integer(), shape[column.size()]};
+  column.push_back(1);
+  if (const i64 padding = call[3].integer(); padding >= 0)
+    g = where(equal(reshape(indices, column), padding), 0, g);
+  Recording& recording = *g.recording;
+  const Expr table = recording.watch(recording.broadcast(recording.cast(1.0, g.dtype), whole));
+  const Expr rows = recording.take(table, indices, 0, false);
+  const Term gradient = g;
+  return {call.as_argument(0, recording.vjp({&rows, 1}, {&gradient, 1}, {&table, 1})[0])};
+}
+
 }  // namespace
 
 struct Formula::Row {
@@ -308,6 +330,7 @@ constexpr std::array kRows = std::to_array<Formula::Row>({
     {"layer_norm", nullptr, layer_norm},
     {"layer_norm_backward", nullptr, layer_norm_backward},
     {"rms_norm", nullptr, rms_norm},
+    {"embedding_backward", nullptr, embedding_backward},
 });
 // clang-format on
 

@@ -32,7 +32,7 @@ void Caller::add(nb::handle array, View& view, const Site& site) {
     readable_ = readable_ && is_plain(array, adapter);
   }
   readable_ = readable_ && read_array(array, adapter, view, kept_) &&
-              (!adapter.pytorch || adapter.pytorch->has_storage(array, view));
+              (!adapter.pytorch || PyTorch::has_storage(array, view));
   has_integers_ = has_integers_ || !is_float(view.dtype);
 }
 
@@ -86,7 +86,7 @@ void Caller::report_written(std::span<const nb::handle> arrays) const {
 
 nb::object Caller::new_foreign_array(const View& layout, void*& data) {
   nb::object array;
-  if (adapter_->pytorch) array = PyTorch::empty(layout, data);
+  if (adapter_->pytorch) array = adapter_->pytorch->empty(layout, data);
   if (array) return array;
   array = invoke(adapter_->empty, to_str(layout.dtype), to_tuple(layout.shape),
                  to_steps(layout.strides, layout.dtype), layout.device.gpu);
@@ -119,7 +119,10 @@ void* Caller::allocate(const View& layout, int result) {
 }
 
 void* Caller::stream(Device device) {
-  if (!stream_) stream_ = to_pointer(invoke(adapter_->stream, device.gpu));
+  if (!stream_) {
+    stream_ = adapter_->pytorch ? stable::current_stream(device)
+                                : to_pointer(invoke(adapter_->stream, device.gpu));
+  }
   gpu_ = device;
   return *stream_;
 }

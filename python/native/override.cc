@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "aten_call.h"
+#include "pytorch.h"
 #include "trace.h"
 
 // As in torch/csrc/Exceptions.h. PyTorch catches it by its name, and raises the exception that it
@@ -63,6 +64,9 @@ struct Route {
   Overload overload;
   std::string fallback;
   std::vector<Parameter> parameters;
+  // lastbit's Python function, if the overload is that of one tensor. Never released.
+  nb::handle unary;
+  bool copies_argument = false;
   std::atomic<i64> calls = 0;
 };
 
@@ -74,8 +78,9 @@ int route_count = 0;
 bool (*requires_grad)(void* tensor) = nullptr;
 Handle (*tangent_of)(void* tensor, u64 level, Handle self) = nullptr;
 
+nb::handle has_torch_function;  // never released
+
 thread_local std::optional<python_error> raised;
-thread_local PyObject* received = nullptr;
 
 template <class Visit>
 void for_items(Word list, const Visit& visit) {
@@ -94,6 +99,8 @@ bool is_defined(Handle tensor) {
   return answer;
 }
 
+enum class Need : u8 { nothing, backward, more };
+
 // The arguments of a kernel, which it owns until it has computed the results or passed them on.
 class Stack {
  public:
@@ -108,7 +115,7 @@ class Stack {
     try {
       for (int k = 0; k < size(); ++k) read(k, call);
       call.run();
-    } catch (const std::invalid_argument&) {
+    } catch (const std::logic_error&) {
       return false;
     }
     if (const int k = route_.overload.written; k >= 0)
@@ -119,6 +126,27 @@ class Stack {
       if (result == nullptr) interface().undefined(&result);
       words_[k] = std::bit_cast<Word>(result);
     }
+    route_.calls.fetch_add(1, std::memory_order_relaxed);
+    return true;
+  }
+
+  // The same with lastbit's node for autograd. Its function is native too, but needs the GIL.
+  bool compute_tracked() {
+    if (!route_.unary || Trace::current() != nullptr) return false;
+    const nb::gil_scoped_acquire gil;
+    nb::object x = to_python(stable::Tensor(std::bit_cast<Handle>(stable::shared(tensor(0)))));
+    if (!x) return false;
+    stable::Tensor result;
+    try {
+      if (call_with(has_torch_function, x).is(Py_True)) return false;
+      if (route_.copies_argument) x = call_with(nb::object(x.attr("clone")));
+      result = from_python(call_with(route_.unary, x));
+    } catch (const nb::python_error& error) {
+      if (error.matches(PyExc_TypeError) || error.matches(PyExc_ValueError)) return false;
+      throw python_error(error.value().ptr(), error.what());
+    }
+    release();
+    words_[0] = std::bit_cast<Word>(result.release());
     route_.calls.fetch_add(1, std::memory_order_relaxed);
     return true;
   }
@@ -139,23 +167,20 @@ class Stack {
     throw std::runtime_error("lastbit: the override could not hand a call back to PyTorch");
   }
 
-  // Whether autograd and all that lies between it and the device's kernel have nothing to do.
-  bool is_plain() const {
-    if (requires_grad == nullptr || tangent_of == nullptr) return false;
+  // What autograd, and all that lies between it and the device's kernel, have to do.
+  Need need() const {
+    if (requires_grad == nullptr || tangent_of == nullptr) return Need::more;
+    Need found = Need::nothing;
     for (int k = 0; k < size(); ++k) {
-      if (route_.parameters[k].type != 'T' || is_none(k)) continue;
-      auto* const tensor = std::bit_cast<Handle>(word(k));
-      if (!is_defined(tensor)) continue;
-      void* const inside = *static_cast<void**>(tensor);
-      if ((requires_grad(inside) && interface().is_grad_enabled()) ||
-          is_defined(tangent_of(inside, 0, tensor))) {
-        return false;
-      }
-      Word answer = stable::shared(tensor);
+      if (route_.parameters[k].type != 'T' || is_none(k) || !is_defined(tensor(k))) continue;
+      void* const inside = *static_cast<void**>(tensor(k));
+      if (requires_grad(inside) && interface().is_grad_enabled()) found = Need::backward;
+      if (is_defined(tangent_of(inside, 0, tensor(k)))) return Need::more;
+      Word answer = stable::shared(tensor(k));
       if (interface().dispatch("lastbit::plain", "", &answer, stable::kVersion) != 0 || answer == 0)
-        return false;
+        return Need::more;
     }
-    return true;
+    return found;
   }
 
   // A copy onto itself moves nothing, but raises the tensor's version.
@@ -171,6 +196,7 @@ class Stack {
   Word word(int k) const {
     return route_.parameters[k].is_optional ? *std::bit_cast<Word*>(words_[k]) : words_[k];
   }
+  Handle tensor(int k) const { return std::bit_cast<Handle>(word(k)); }
 
   void read(int k, AtenCall& call) const {
     Argument& argument = call.add();
@@ -179,8 +205,7 @@ class Stack {
     const char* text = nullptr;
     switch (route_.parameters[k].type) {
       case 'T':
-        if (is_defined(std::bit_cast<Handle>(value)))
-          call.set_tensor(argument, std::bit_cast<Handle>(value));
+        if (is_defined(tensor(k))) call.set_tensor(argument, tensor(k));
         return;
       case 'I':
       case 'B':
@@ -230,7 +255,9 @@ class Stack {
 
 [[gnu::noinline]] void enter(int number, bool is_above_autograd, Word* words, int result_count) {
   Stack stack(number, words);
-  const bool may_compute = !is_above_autograd || (stack.is_plain() && stack.note_write());
+  const Need need = is_above_autograd ? stack.need() : Need::nothing;
+  if (need == Need::backward && stack.compute_tracked()) return;
+  const bool may_compute = need == Need::nothing && (!is_above_autograd || stack.note_write());
   if (!may_compute || !stack.compute(result_count))
     stack.hand_over(is_above_autograd, result_count);
 }
@@ -282,23 +309,11 @@ bool read_constant(nb::handle object, Argument& argument) {
   return argument.kind != Kind::none;
 }
 
-nb::object to_python(stable::Tensor tensor) {
-  if (interface().to_python != nullptr) {
-    stable::check(
-        interface().to_python(tensor.get(), nullptr, reinterpret_cast<void**>(&received)));
-  } else {
-    Word word = std::bit_cast<Word>(tensor.release());
-    stable::check(interface().dispatch("lastbit::receive", "", &word, stable::kVersion));
-  }
-  return nb::steal(std::exchange(received, nullptr));
-}
-
 // For an overload with a Scalar, which the stable interface cannot pass. The dispatcher calls this
 // as it would a Python function. Null if lastbit does not take the call.
-nb::object compute_from_python(Route& route, nb::handle address_of, const nb::args& args,
-                               const nb::kwargs& kwargs) {
+nb::object compute_from_python(Route& route, const nb::args& args, const nb::kwargs& kwargs) {
   AtenCall call(route.overload, true);
-  std::array<void*, aten::kMaxParameters> tensors{};
+  std::array<stable::Tensor, aten::kMaxParameters> tensors;
   nb::handle written;
   try {
     for (int k = 0; const Parameter& parameter : route.parameters) {
@@ -307,8 +322,8 @@ nb::object compute_from_python(Route& route, nb::handle address_of, const nb::ar
       if (!object) object = parameter.default_value;
       if (Argument& argument = call.add(); !read_constant(object, argument)) {
         if (parameter.type != 'T') return {};
-        tensors[k] = to_pointer(call_with(address_of, object));
-        call.set_tensor(argument, static_cast<Handle>(&tensors[k]));
+        tensors[k] = from_python(object);
+        call.set_tensor(argument, tensors[k].get());
       }
       if (k++ == route.overload.written) written = object;
     }
@@ -320,9 +335,9 @@ nb::object compute_from_python(Route& route, nb::handle address_of, const nb::ar
   return written ? nb::borrow(written) : to_python(std::move(call.results[0]));
 }
 
-nb::object python_kernel(int number, const nb::object& address_of, const nb::object& fallback) {
+nb::object python_kernel(int number, const nb::object& fallback) {
   return nb::cpp_function([=](const nb::args& args, const nb::kwargs& kwargs) {
-    const nb::object result = compute_from_python(*routes.at(number), address_of, args, kwargs);
+    const nb::object result = compute_from_python(*routes.at(number), args, kwargs);
     return result ? result : invoke(fallback, args, kwargs);
   });
 }
@@ -330,10 +345,14 @@ nb::object python_kernel(int number, const nb::object& address_of, const nb::obj
 using ParameterFields = std::tuple<std::string, bool, nb::object, nb::object>;
 
 int add_route(const Overload& overload, const std::string& fallback,
-              const std::vector<ParameterFields>& parameters) {
+              const std::vector<ParameterFields>& parameters, const nb::tuple& unary) {
   if (route_count == kMaxRoutes || parameters.size() > aten::kMaxParameters)
     throw ValueError("lastbit: the override has too many routes or parameters");
-  auto* const route = new Route{overload, fallback, {}};
+  auto* const route = new Route{overload, fallback, {}, {}};
+  if (nb::len(unary) != 0) {
+    route->unary = nb::object(unary[0]).release();
+    route->copies_argument = nb::cast<bool>(unary[1]);
+  }
   for (const auto& [type, is_optional, name, value] : parameters)
     route->parameters.push_back({type.at(0), is_optional, name.inc_ref(), value.inc_ref()});
   routes[route_count] = route;
@@ -382,13 +401,15 @@ void bind_override(nb::module_& module) {
                             bool value) { self.add(name, value ? answer<true> : answer<false>); })
       .def("close", &Kernels::close);
   module.def("load_pytorch", [](nb::handle library, nb::handle asks_grad, nb::handle asks_tangent) {
+    has_torch_function =
+        nb::object(nb::module_::import_("torch.overrides").attr("has_torch_function_unary"))
+            .release();
     stable::load(to_pointer(library));
     requires_grad = reinterpret_cast<decltype(requires_grad)>(to_pointer(asks_grad));
     tangent_of = reinterpret_cast<decltype(tangent_of)>(to_pointer(asks_tangent));
   });
   module.def("add_route", add_route);
   module.def("python_kernel", python_kernel);
-  module.def("receive", [](nb::handle tensor) { received = tensor.inc_ref().ptr(); });
   module.def("raise_later", [](nb::handle exception, std::string message) {
     raised.emplace(exception.ptr(), std::move(message));
   });

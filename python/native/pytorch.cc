@@ -1,14 +1,16 @@
 #include "pytorch.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 #include <vector>
 
-#include "stable_torch.h"
 #include "values.h"
 
 namespace lastbit::python {
 namespace {
+
+thread_local PyObject* received = nullptr;
 
 template <class... Arguments>
 bool ask(nb::handle question, const Arguments&... arguments) {
@@ -69,7 +71,6 @@ PyTorch::PyTorch(nb::handle functions)
       requires_grad_(tensor_type_.attr("requires_grad")),
       shape_(tensor_type_.attr("shape")),
       dtype_(tensor_type_.attr("dtype")),
-      address_(functions.attr("address")),
       is_neg_(tensor_type_.attr("is_neg")),
       has_tangent_(functions.attr("has_tangent")),
       is_grad_enabled_(functions.attr("is_grad_enabled")),
@@ -108,23 +109,19 @@ bool PyTorch::is_plain(nb::handle tensor) const {
   return !ask(is_neg_, tensor) && !(is_forward_mode() && ask(has_tangent_, tensor));
 }
 
-void* PyTorch::address_of(nb::handle tensor) const {
-  return PyLong_AsVoidPtr(get(address_, tensor).ptr());
-}
-
-bool PyTorch::has_storage(nb::handle tensor, const View& view) const {
+bool PyTorch::has_storage(nb::handle tensor, const View& view) {
   const i64 item = size_of(view.dtype);
   i64 span = item;
   for (int k = 0; k < view.rank(); ++k) {
     if (view.shape[k] == 0) return true;
     span += (view.shape[k] - 1) * view.strides[k];
   }
-  void* address = address_of(tensor);
+  const stable::Tensor handle = from_python(tensor);
   const stable::Interface& torch = stable::interface();
   i64 size = 0;
   i64 offset = 0;
-  return torch.storage_size(static_cast<void*>(&address), &size) == 0 &&
-         torch.storage_offset(static_cast<void*>(&address), &offset) == 0 &&
+  return torch.storage_size(handle.get(), &size) == 0 &&
+         torch.storage_offset(handle.get(), &offset) == 0 &&
          reinterpret_cast<i64>(view.data) != offset * item && offset * item + span <= size;
 }
 
@@ -213,27 +210,52 @@ void PyTorch::track(std::span<nb::object> results, nb::handle task, const Record
   }
 }
 
-nb::object PyTorch::empty(const View& layout, void*& data) {
-  const stable::Interface& torch = stable::interface();
-  if (torch.to_python == nullptr) return {};
-  const stable::Tensor tensor = stable::empty(layout, data);
-  void* object = nullptr;
-  if (tensor.get() != nullptr) torch.to_python(tensor.get(), nullptr, &object);
-  return nb::steal(static_cast<PyObject*>(object));
+nb::object PyTorch::empty(const View& layout, void*& data) const {
+  if (!layout.device.is_cpu() && is_transformed()) return {};
+  stable::Tensor tensor = stable::empty(layout, data);
+  return tensor.get() != nullptr ? to_python(std::move(tensor)) : nb::object();
 }
 
 u64 PyTorch::seed_on_cpu() const {
   nb::object word = spare_word_ ? std::move(spare_word_) : call_with(new_word_);
   call_with(randomise_, word);
-  void* address = address_of(word);
   void* data = nullptr;
-  stable::check(stable::interface().data(static_cast<void*>(&address), &data));
+  stable::check(stable::interface().data(from_python(word).get(), &data));
   const u64 seed = *static_cast<const u64*>(data);
   spare_word_ = std::move(word);
   return seed;
 }
 
+// Before PyTorch 2.14 the dispatcher converts it, for the kernel `receive`.
+nb::object to_python(stable::Tensor tensor) {
+  const stable::Interface& torch = stable::interface();
+  if (torch.to_python != nullptr) {
+    torch.to_python(tensor.get(), nullptr, reinterpret_cast<void**>(&received));
+  } else {
+    auto word = std::bit_cast<stable::Word>(tensor.release());
+    torch.dispatch("lastbit::receive", "", &word, stable::kVersion);
+  }
+  return nb::steal(std::exchange(received, nullptr));
+}
+
+// Before PyTorch 2.14 it takes a private name, for the address of the c10::TensorImpl.
+stable::Tensor from_python(nb::handle tensor) {
+  stable::Handle handle = nullptr;
+  if (stable::interface().from_python != nullptr) {
+    stable::check(stable::interface().from_python(tensor.ptr(), &handle));
+    return stable::Tensor(handle);
+  }
+  static nb::object* descriptor = nullptr;
+  const auto find = [] {
+    return new nb::object(nb::module_::import_("lastbit.torch._private").attr("address"));
+  };
+  void* address = PyLong_AsVoidPtr(get(lazily(descriptor, find), tensor).ptr());
+  return stable::Tensor(
+      std::bit_cast<stable::Handle>(stable::shared(static_cast<void*>(&address))));
+}
+
 void bind_pytorch(nb::module_& module) {
+  module.def("receive", [](nb::handle tensor) { received = tensor.inc_ref().ptr(); });
   add_builtin<forward_finished>(module, "forward_finished");
 }
 

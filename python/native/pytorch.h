@@ -8,6 +8,7 @@
 #include "interpreter.h"
 #include "lastbit/recording.h"
 #include "lastbit/view.h"
+#include "stable_torch.h"
 
 namespace lastbit::python {
 
@@ -22,7 +23,7 @@ class PyTorch {
   bool is_plain(nb::handle tensor) const;
   // Whether its storage holds all of the view that DLPack gave. That of a zero tensor, of a
   // functional wrapper and of a freed parameter does not, and a slice's address is then not null.
-  bool has_storage(nb::handle tensor, const View& view) const;
+  static bool has_storage(nb::handle tensor, const View& view);
   bool is_tracked(nb::handle tensor) const;
   // By torch.func.
   bool is_transformed() const;
@@ -40,14 +41,12 @@ class PyTorch {
   void track(std::span<nb::object> results, nb::handle task, const Recording& recording,
              std::span<const nb::handle> arguments) const;
 
-  // Sets `data`. Null before PyTorch 2.14, and where PyTorch has an error to raise.
-  static nb::object empty(const View& layout, void*& data);
+  // Sets `data`. Null where PyTorch has an error to raise, or torch.func would wrap the tensor.
+  nb::object empty(const View& layout, void*& data) const;
   // The next of PyTorch's generator, which manual_seed and checkpointing restore.
   u64 seed_on_cpu() const;
 
  private:
-  // Of its c10::TensorImpl. The stable interface takes the address of such a pointer.
-  void* address_of(nb::handle tensor) const;
   bool is_forward_mode() const;
   bool requires_grad(nb::handle tensor) const;
   // `places` are those of the node's results among the results of the steps.
@@ -56,15 +55,19 @@ class PyTorch {
                       std::span<const nb::handle> arguments, const IsSource& is_source,
                       const IsRead& is_read) const;
 
-  nb::object tensor_type_, requires_grad_, shape_, dtype_, address_, is_neg_, has_tangent_,
-      is_grad_enabled_, count_modes_, has_function_mode_, is_tracing_, is_traced_, is_transformed_,
-      default_dtype_, apply_, singles_, recorded_, new_word_, randomise_;
+  nb::object tensor_type_, requires_grad_, shape_, dtype_, is_neg_, has_tangent_, is_grad_enabled_,
+      count_modes_, has_function_mode_, is_tracing_, is_traced_, is_transformed_, default_dtype_,
+      apply_, singles_, recorded_, new_word_, randomise_;
   nb::object forward_ad_, python_dispatch_, level_name_, in_mode_name_;
   nb::object only_result_ = nb::make_tuple(0);
   mutable nb::object last_default_dtype_;
   mutable Promotion promotion_ = kTorchPromotion;
   mutable nb::object spare_word_;  // a 0-d int64 tensor, taken by the thread that draws into it
 };
+
+// Null if PyTorch fails.
+nb::object to_python(stable::Tensor tensor);
+stable::Tensor from_python(nb::handle tensor);
 
 void bind_pytorch(nb::module_& module);
 

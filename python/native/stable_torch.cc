@@ -76,6 +76,7 @@ Interface::Interface(void* library)
       delete_string(required(library, "torch_delete_string")),
       delete_word(optional(library, "torch_delete_stable_ivalue")),
       to_python(optional(library, "torch_tensor_to_pyobject")),
+      from_python(optional(library, "torch_tensor_from_pyobject")),
       current_stream(optional(library, "aoti_torch_get_current_cuda_stream")),
       new_guard(optional(library, "aoti_torch_create_cuda_guard")),
       delete_guard(optional(library, "aoti_torch_delete_cuda_guard")),
@@ -97,13 +98,12 @@ Tensor empty(const View& layout, void*& data) {
   Dims steps = layout.strides;
   for (i64& step : steps) step >>= std::countr_zero<u32>(size_of(layout.dtype));
   Handle tensor = nullptr;
-  if (torch.empty(layout.rank(), layout.shape.data(), steps.data(),
+  const Status status =
+      torch.empty(layout.rank(), layout.shape.data(), steps.data(),
                   torch.dtypes[static_cast<int>(layout.dtype)],
-                  layout.device.is_cpu() ? torch.cpu : torch.cuda, layout.device.gpu,
-                  &tensor) == 0) {
-    torch.mutable_data(tensor, &data);
-  }
-  return Tensor(tensor);
+                  layout.device.is_cpu() ? torch.cpu : torch.cuda, layout.device.gpu, &tensor);
+  Tensor owner(tensor);
+  return status == 0 && torch.mutable_data(tensor, &data) == 0 ? std::move(owner) : Tensor();
 }
 
 void check(Status status) {
@@ -147,6 +147,13 @@ void read(Handle tensor, View& view, bool is_written) {
   for (i64& stride : view.strides) stride *= size_of(view.dtype);
 }
 
+void* current_stream(Device device) {
+  void* stream = nullptr;
+  check(interface().current_stream == nullptr ? 1
+                                              : interface().current_stream(device.gpu, &stream));
+  return stream;
+}
+
 void resize(Handle tensor, const Dims& shape) {
   std::array<Word, 3> stack = {shared(tensor), to_list(shape), 0};
   check(interface().dispatch("aten::resize_", "", stack.data(), kVersion));
@@ -185,11 +192,7 @@ void* Runtime::allocate(const View& layout, int result) {
   return data;
 }
 
-void* Runtime::stream(Device device) {
-  void* stream = nullptr;
-  check(interface().current_stream(device.gpu, &stream));
-  return stream;
-}
+void* Runtime::stream(Device device) { return current_stream(device); }
 
 void Runtime::compute(const std::function<void()>& work) {
   detail::share_openmp_pool();

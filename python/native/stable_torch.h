@@ -58,9 +58,12 @@ struct Interface {
   Status (*text)(void* string, const char**);
   Status (*delete_string)(void* string);
 
-  // These may be null: before PyTorch 2.13, before 2.14, and without CUDA.
+  // These may be null. Before PyTorch 2.13:
   Status (*delete_word)(Word*);
+  // Before 2.14:
   Status (*to_python)(Handle, void* type, void**);
+  Status (*from_python)(void*, Handle*);
+  // Without CUDA:
   Status (*current_stream)(i32 device_index, void**);
   Status (*new_guard)(i32 device_index, void**);
   Status (*delete_guard)(void* guard);
@@ -103,6 +106,7 @@ Word shared(Handle tensor);
 DType to_dtype(Word code);
 // Of a dense tensor on the CPU or on CUDA.
 void read(Handle tensor, View& view, bool is_written);
+void* current_stream(Device device);
 void resize(Handle tensor, const Dims& shape);
 DType result_type(Handle a, Handle b);
 DType default_dtype();

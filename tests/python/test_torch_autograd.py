@@ -561,3 +561,8 @@ def test_linked_results_keep_their_bits_and_tangents(leaf):
     x = leaf(50, dtype=torch.bfloat16)
     assert_close(f(x, x), f(x.detach(), x.detach()), rtol=0, atol=0)
     check_all_modes(f, (leaf(3), leaf(3)))
+
+
+def test_a_tensor_that_a_transform_does_not_follow(torch_device):
+    x = torch.linspace(0, 1, 8, device=torch_device)
+    assert torch.equal(torch.func.grad(lambda y: (y * lb.exp(x)).sum())(x), lb.exp(x))

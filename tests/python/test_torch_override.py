@@ -37,6 +37,7 @@ LOSE_DIGITS = {
     "polygamma": "it rounds pi x in the reflection formula",
     "logit": "it rounds x / (1 - x) before the logarithm",
     "special_ndtr": "its 1 + erf cancels for negative x",
+    "nansum": "it rounds partial sums to 16 bits",
     "_log_softmax": "it rounds the sum of a confident class to 1",
     "native_layer_norm": "it subtracts mean * rstd from x * rstd",
     "special_erfcx": "it rounds x * x before the exponential",
@@ -258,6 +259,21 @@ def test_gradients_of_rows_are_those_of_one_thread_of_the_cpu(name, torch_device
         same(gradient(torch_device, 3), gradient("cpu", 1))
 
 
+@pytest.mark.parametrize("padding", [None, 3])
+def test_the_gradient_of_a_table_is_that_of_the_cpu(padding, torch_device):
+    places, factors = torch.randint(7, (40, 30)).t(), torch.randn(30, 40, 5)
+
+    def gradient(device):
+        table = torch.zeros(9, 5, device=device, requires_grad=True)
+        rows = F.embedding(places.to(device), table, padding)
+        return torch.autograd.grad(rows, table, factors.to(device))[0].cpu()
+
+    expected = gradient("cpu")
+    with lb.torch.override() as calls:
+        same(gradient(torch_device), expected)
+    assert calls == {"aten::embedding_dense_backward": 1}
+
+
 def slopes(function, *args):
     """The first and second derivatives by each argument."""
     args = [x.clone().requires_grad_() for x in args]
@@ -373,10 +389,10 @@ def test_no_python_code_runs_in_a_call(torch_device):
         sys.setprofile(lambda frame, event, _: event == "call" and entered.append(frame.f_code))
         try:
             torch.tanh(x), x.clone().erf_(), x.pow(2), x.div(3)
-            F.gelu(torch.layer_norm(x, (8,), w)).softmax(1).log().mean()
+            F.gelu(torch.layer_norm(x, (8,), w)).softmax(1).tanh().log().mean()
         finally:
             sys.setprofile(None)
-    assert calls.total() == 9
+    assert calls.total() == 10
     assert not entered
 
 

@@ -34,7 +34,7 @@ def test_no_other_module_has_one():
 
 def test_this_pytorch_has_them_all():
     for name in _private.PATHS:
-        assert getattr(_private, name) is not _private.PUBLIC.get(name) or name == "current_stream"
+        assert getattr(_private, name) is not _private.PUBLIC.get(name)
     assert all(_private.libraries())
     assert _private.FORWARD_LEVEL in vars(torch.autograd.forward_ad)
     assert _private.IS_IN_MODE in _private.python_dispatch

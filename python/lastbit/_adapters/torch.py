@@ -25,7 +25,6 @@ class _Native:
     has_function_mode = _private.has_function_mode
     python_dispatch = _private.python_dispatch
     level_name, in_mode_name = _private.FORWARD_LEVEL, _private.IS_IN_MODE
-    address = _private.address
     is_tracing = _private.is_tracing
     is_traced = _operator.is_traced
     default_dtype = torch.get_default_dtype
@@ -44,7 +43,6 @@ class _Native:
 class Tensors(Adapter):
     library = "PyTorch"
     strong_scalars = False
-    stream = staticmethod(_private.current_stream)
 
     def __init__(self, direct: bool) -> None:
         self.direct = direct
@@ -67,7 +65,8 @@ class Tensors(Adapter):
 
     def empty(self, dtype: str, shape: Sequence[int], strides: Sequence[int], gpu: int) -> Any:
         device = "cpu" if gpu < 0 else gpu
-        return torch.empty_strided(shape, strides, dtype=_DTYPES[dtype], device=device)
+        with _private.without_transforms():
+            return torch.empty_strided(shape, strides, dtype=_DTYPES[dtype], device=device)
 
     def takes_stand_in(self, array: Any) -> bool:
         return array.layout == torch.strided and not array.is_nested
@@ -94,7 +93,7 @@ class Tensors(Adapter):
 
     def is_in_custom_step(self) -> bool:
         """Unlike no_grad, the `forward` of a Function turns off both modes."""
-        return not (forward_ad._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
+        return not (_private.is_forward_mode_enabled() or torch.is_inference_mode_enabled())
 
     def with_tracking(self, is_on: bool, function: Callable[..., Any], *args: Any) -> Any:
         is_inferring = torch.is_inference_mode_enabled() and not is_on

@@ -5,6 +5,7 @@ node, which has edges to their sources and saves the inputs that their gradients
 is again such steps, applied the same way, so all modes nest.
 """
 
+import functools
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -14,10 +15,11 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from lastbit import _core
+from lastbit._adapters import Placeholder
 from lastbit._adapters._base import Dependence
 from lastbit._adapters._derived import unread_value
 from lastbit.torch import _batches, _operator, _private
-from lastbit.torch._steps import Jvp, Steps, Vjp
+from lastbit.torch._steps import Jvp, Single, Steps, Vjp
 
 is_transformed = _private.is_transformed
 _PLAIN_INPUTS = frozenset([Tensor, torch.nn.Parameter, float, int, bool, type(None), tuple])
@@ -173,6 +175,19 @@ def _pull_back(ctx: Any, needs: Sequence[bool], cotangents: Sequence[Any]) -> li
     return gradients
 
 
+@functools.lru_cache(256)
+def _unary_gradient(name: str, shape: torch.Size, *dtypes: torch.dtype) -> _core.Recording:
+    return Vjp(Single(name), [0], [0]).record([Placeholder(dtype, shape) for dtype in dtypes])
+
+
+def _pull_back_unary(steps: Single, x: Tensor, cotangent: Tensor) -> tuple[Tensor, ...]:
+    """Recording it would take longer than running it on a small tensor."""
+    if type(x) is type(cotangent) is Tensor and not is_transformed():
+        recording = _unary_gradient(steps.name, x.shape, x.dtype, cotangent.dtype)
+        return tuple(recording.run([_private.unwrap_if_dead(x), cotangent]))
+    return tuple(_derive(Vjp(steps, [0], [0]), [x], [None], [cotangent]))
+
+
 def _push_forward(ctx: Any, wanted: Sequence[int], tangents: Sequence[Any]) -> dict[int, Tensor]:
     """The tangent of each of the `wanted` results of the steps."""
     given = [k for k, tangent in enumerate(tangents) if tangent is not None]
@@ -210,6 +225,9 @@ class TrackedCall(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
+        steps, others, _ = ctx.call
+        if type(steps) is Single and others == (None,) and cotangents[0] is not None:
+            return _pull_back_unary(steps, ctx.saved_tensors[0], cotangents[0])
         return tuple(_pull_back(ctx, ctx.needs_input_grad, cotangents))
 
 

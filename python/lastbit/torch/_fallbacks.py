@@ -54,7 +54,9 @@ class Entry:
             (code, is_optional, p.name, p.default_value)
             for (code, _, is_optional), p in zip(types, route.parameters, strict=True)
         ]
-        self.number = _core.add_route(route.native, fallback, parameters)
+        is_unary = self.single and len(types) == 1 and not route.is_row_major
+        unary = (self.single, route.formula in _NEED_NO_ARGUMENT) if is_unary else ()
+        self.number = _core.add_route(route.native, fallback, parameters, unary)
 
     def python_kernel(self, key: str) -> Callable[..., Any] | None:
         """None where a kernel of the stable interface serves."""
@@ -66,9 +68,7 @@ class Entry:
         if key.startswith("Autograd"):
             return lambda keys, *args, **kwargs: self.differentiate(keys, bind(args, kwargs))
         return _core.python_kernel(
-            self.number,
-            _private.address.__get__,
-            lambda *given: self.call_original(None, bind(*given)),
+            self.number, lambda *given: self.call_original(None, bind(*given))
         )
 
     def call_original(self, keys: Any, args: Sequence[Any]) -> Any:
@@ -181,8 +181,6 @@ def _define(result_count: int, *types: str) -> str:
 def table() -> list[Entry]:
     """By their numbers."""
     library = _operator.LIBRARY
-    library.define("receive(Tensor x) -> ()")
-    library.impl("receive", _core.receive, "CompositeImplicitAutograd")
     # The dispatcher itself answers whether it would go from autograd straight to a device's kernel.
     library.define("plain(Tensor x) -> bool")
     library.impl("plain", torch.library.fallthrough_kernel, "Autograd")

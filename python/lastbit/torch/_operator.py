@@ -20,6 +20,9 @@ LIBRARY.define(
     tags=[torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides],
 )
 RUN = torch.ops.lastbit.run.default
+# For `to_python` of python/native/pytorch.cc.
+LIBRARY.define("receive(Tensor x) -> ()")
+LIBRARY.impl("receive", _core.receive, "CompositeImplicitAutograd")
 
 _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
 

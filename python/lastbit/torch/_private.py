@@ -23,7 +23,6 @@ PATHS = {
     "is_zero_tensor": "Tensor._is_zerotensor",
     "internal_overlap": "_debug_has_internal_overlap",
     "storage_address": "UntypedStorage._cdata.__get__",
-    "current_stream": "_C._cuda_getCurrentRawStream",
     "tree_leaves": "utils._pytree:tree_leaves",
     # The dispatcher.
     "DispatchKey": "_C.DispatchKey",
@@ -53,6 +52,7 @@ PATHS = {
     "is_fake": "_subclasses.fake_tensor:is_fake",
     # torch.func.
     "is_transformed": "_C._are_functorch_transforms_active",
+    "without_transforms": "_C._DisableFuncTorch",
     "TransformType": "_C._functorch.TransformType",
     "innermost_transform": "_C._functorch.peek_interpreter_stack",
     "current_interpreter": "_functorch.pyfunctorch:retrieve_current_functorch_interpreter",
@@ -80,10 +80,9 @@ PATHS = {
     "aot_config": "_functorch.partitioners:config",
 }
 
-# Slower, or for a build without CUDA.
+# They are slower.
 PUBLIC: dict[str, Callable[..., Any]] = {
     "increment_version": torch.autograd.graph.increment_version,
-    "current_stream": lambda gpu: torch.cuda.current_stream(gpu).cuda_stream,
     "is_tracing": torch.jit.is_tracing,  # type: ignore[attr-defined]
     "unwrap": functools.partial(torch.func.debug_unwrap, recurse=False),
 }

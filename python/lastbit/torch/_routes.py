@@ -22,6 +22,7 @@ _BACKWARD = {
 _ROWS = {
     **{name: [name] for name in ("sum", "nansum", "mean", "prod", "var", "std", "logsumexp")},
     **{name: [name] for name in ("cumsum", "cumprod", "logcumsumexp", "rms_norm")},
+    "embedding_backward": ["embedding_dense_backward"],
     "vector_norm": ["linalg_vector_norm"],
     **{name: [f"_{name}"] for name in ("softmax", "log_softmax")},
     **{name: [f"_{name}_data"] for name in ("softmax_backward", "log_softmax_backward")},
@@ -31,7 +32,7 @@ _ROWS = {
 _FORWARDERS = """sum sum.out mean mean.dtype_out prod.out polygamma_ pow.Scalar pow.Scalar_out
     div.Scalar div_.Scalar div.Scalar_out xlogy.Scalar_Self xlogy.Scalar_Other xlogy_.Scalar_Other
     xlogy.OutScalar_Self xlogy.OutScalar_Other native_layer_norm.out
-    native_layer_norm_backward.out"""
+    native_layer_norm_backward.out embedding_dense_backward.out"""
 
 # PyTorch refuses integers in these, or gives integers.
 _FOR_FLOATS = "gelu silu softplus elu log_sigmoid hypot logaddexp nextafter gammainc gammaincc pow"
@@ -39,7 +40,8 @@ _FOR_FLOATS = "gelu silu softplus elu log_sigmoid hypot logaddexp nextafter gamm
 # made of such operators and plain arithmetic. So its own nodes serve, which are quicker.
 _DERIVED_ALIKE = """exp log log1p sin cos sinh cosh lgamma digamma polygamma sqrt div nextafter
     scalar_power gelu softplus elu elu_backward sum nansum mean prod var std cumsum cumprod softmax
-    log_softmax softmax_backward log_softmax_backward layer_norm layer_norm_backward vector_norm"""
+    log_softmax softmax_backward log_softmax_backward layer_norm layer_norm_backward vector_norm
+    embedding_backward"""
 
 _EXPLICIT = ("CPU", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
 
