@@ -23,7 +23,7 @@ import torch
 from lastbit._options import positive
 from lastbit.bench import tables
 from lastbit.bench.results import Run
-from lastbit.torch import _backend
+from lastbit.torch._plans import Fused
 from torch import Tensor, distributions, nn
 from torch.profiler import ProfilerActivity, profile, record_function
 
@@ -73,8 +73,14 @@ class CountMixture(nn.Module):
 
 
 def distilgpt2(attention: str) -> nn.Module:
-    from transformers import AutoModelForCausalLM
+    """With HF_HUB_OFFLINE=1, its architecture with random weights."""
+    from transformers import AutoModelForCausalLM, GPT2Config
 
+    if os.environ.get("HF_HUB_OFFLINE") == "1":
+        config = GPT2Config(n_layer=6)
+        return LanguageModel(
+            AutoModelForCausalLM.from_config(config, attn_implementation=attention)
+        )
     name = "distilbert/distilgpt2"
     return LanguageModel(AutoModelForCausalLM.from_pretrained(name, attn_implementation=attention))
 
@@ -96,11 +102,11 @@ MODELS: dict[str, tuple[Callable[[str], Any], int, int]] = {
 }
 
 
-def build(name: str, device: str, attention: str = "sdpa") -> tuple[Any, Tensor]:
+def build(name: str, device: str, batches: int = 1, attention: str = "sdpa") -> tuple[Any, Tensor]:
     torch.manual_seed(0)
     make, rows, length = MODELS[name]
     model = make(attention)
-    return model.to(device), model.example(rows, length).to(device)
+    return model.to(device), model.example(batches * rows, length).to(device)
 
 
 @contextlib.contextmanager
@@ -124,14 +130,14 @@ def step(model: Any, x: Tensor) -> list[Tensor]:
 
 def share(model: Any, x: Tensor, way: str) -> tuple[float, Counter[str]]:
     """lastbit's share, and that of each of PyTorch's operators."""
-    run_fused = _backend.Fused.__call__
+    run_fused = Fused.__call__
 
     def marked(*args: Any) -> Any:
         with record_function("lastbit"):
             return run_fused(*args)
 
     activity = ProfilerActivity.CUDA if x.is_cuda else ProfilerActivity.CPU
-    with running(model, way) as call, mock.patch.object(_backend.Fused, "__call__", marked):
+    with running(model, way) as call, mock.patch.object(Fused, "__call__", marked):
         step(call, x)
         with profile(activities=list({ProfilerActivity.CPU, activity})) as profiled:
             step(call, x)
@@ -196,10 +202,10 @@ def equal_bits(model: Any, x: Tensor, way: str) -> dict[str, bool]:
     return facts
 
 
-def _serve(name: str, way: str, device: str, threads: int, pipe: Any) -> None:
+def _serve(name: str, way: str, options: argparse.Namespace, pipe: Any) -> None:
     """Times a step whenever it is asked to. The compilers' caches start empty."""
-    torch.set_num_threads(threads)
-    model, x = build(name, device)
+    torch.set_num_threads(options.threads)
+    model, x = build(name, options.device, options.batches)
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(TORCHINDUCTOR_CACHE_DIR=cache, LASTBIT_CACHE_DIR=cache, TMPDIR=cache)
         tempfile.tempdir = cache
@@ -208,7 +214,7 @@ def _serve(name: str, way: str, device: str, threads: int, pipe: Any) -> None:
             call = None
             while pipe.recv():
                 # One thread's own time is not disturbed by other processes. Compilers start some.
-                is_alone = call is not None and device == "cpu" and threads == 1
+                is_alone = call is not None and x.is_cpu and options.threads == 1
                 clock = time.process_time if is_alone else time.perf_counter
                 start = clock()
                 call = call or stack.enter_context(running(model, way))
@@ -216,18 +222,19 @@ def _serve(name: str, way: str, device: str, threads: int, pipe: Any) -> None:
                 pipe.send(clock() - start)
 
 
-def step_times(name: str, device: str, threads: int, rounds: int) -> dict[str, tuple[float, float]]:
+def step_times(name: str, options: argparse.Namespace) -> dict[str, tuple[float, float]]:
     """The first step and the best later one. Each way has a process, and they take turns."""
     context = multiprocessing.get_context("spawn")
     pipes, workers = {}, []
-    for way in ("eager", *WAYS, "inductor"):
+    for way in options.ways:
         pipes[way], theirs = context.Pipe()
-        workers.append(context.Process(target=_serve, args=(name, way, device, threads, theirs)))
+        workers.append(context.Process(target=_serve, args=(name, way, options, theirs)))
         workers[-1].start()
         theirs.close()
-        pipes[way].recv()
+    for pipe in pipes.values():
+        pipe.recv()
     seconds: dict[str, list[float]] = {way: [] for way in pipes}
-    for _ in range(1 + rounds):
+    for _ in range(1 + options.rounds):
         for way, pipe in pipes.items():
             pipe.send(True)
             seconds[way].append(pipe.recv())
@@ -239,17 +246,17 @@ def step_times(name: str, device: str, threads: int, rounds: int) -> dict[str, t
 
 def report(part: str, name: str, options: argparse.Namespace) -> Iterator[list[str]]:
     if part == "step":
-        for way, pair in step_times(name, options.device, options.threads, options.rounds).items():
+        for way, pair in step_times(name, options).items():
             yield [name, way, *map(tables.duration, pair)]
         return
-    for way in WAYS:
+    for way in (own for own in options.ways if own in WAYS):
         torch.compiler.reset()
         if part == "share":
-            ours, others = share(*build(name, options.device), way)
+            ours, others = share(*build(name, options.device, options.batches), way)
             largest = (f"{key[6:]} {time:.0%}" for key, time in others.most_common(5))
             yield [name, way, f"{ours:.0%}", ", ".join(largest)]
         else:
-            model, x = build(name, "cpu", "eager")
+            model, x = build(name, "cpu", attention="eager")
             facts = equal_bits(model, x[:, :8].contiguous() if name == "distilgpt2" else x, way)
             yield [
                 name,
@@ -272,6 +279,9 @@ def main() -> None:
     add = parser.add_argument
     add("part", choices=HEADERS)
     add("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    ways = ["eager", *WAYS, "inductor"]
+    add("--ways", nargs="+", choices=ways, default=ways)
+    add("--batches", type=positive, default=1, help="times the usual rows")
     add("--device", choices=["cpu", "cuda"], default="cpu")
     add("--threads", type=positive, default=1)
     add("--rounds", type=positive, default=10, help="later steps of each")

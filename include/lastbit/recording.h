@@ -202,6 +202,12 @@ class Recording {
 
   // `outs` is empty, or has an entry per result: null where the library is to allocate it.
   void run(std::span<const View> inputs, std::span<const View* const> outs, Library& library) const;
+  // Compiles the kernels that `run` would need for arrays like these. No memory is read.
+  void precompile(std::span<const View> inputs, std::span<const View* const> outs,
+                  Library& library) const;
+  // In bytes, of each result that `run` would have the library allocate. No memory is read.
+  std::vector<Dims> result_strides(std::span<const View> inputs,
+                                   std::span<const View* const> outs) const;
 
   // The same steps, numbers and seeds, recorded again on stand-ins of the same shapes and dtypes.
   std::vector<Expr> replay(Recording& into, std::span<const Expr> inputs) const;

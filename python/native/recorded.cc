@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "caller.h"
+#include "exposed.h"
 #include "signals.h"
 #include "trace.h"
 
@@ -60,6 +61,37 @@ std::string print(const Recorded& recorded, nb::handle inputs) {
     }
   }
   return (*recorded.recording.*kPrint)(views);
+}
+
+// Arrays that need not exist, each from a Memory of lastbit/_adapters/_base.py. An out may be None.
+struct Layouts {
+  Layouts(nb::handle given_inputs, nb::handle given_outs) : out_views(nb::len(given_outs)) {
+    for (const nb::handle memory : given_inputs) read_memory(memory, inputs.emplace_back());
+    for (View& view : out_views)
+      outs.push_back(read_memory(given_outs[outs.size()], view) ? &view : nullptr);
+  }
+
+  std::vector<View> inputs, out_views;
+  std::vector<const View*> outs;
+};
+
+nb::list result_strides(const Recorded& self, nb::handle inputs, nb::handle outs) {
+  const Layouts layouts(inputs, outs);
+  nb::list list;
+  for (const Dims& strides : self.recording->result_strides(layouts.inputs, layouts.outs))
+    list.append(to_tuple(strides));
+  return list;
+}
+
+void precompile(const Recorded& self, nb::handle inputs, nb::handle outs) {
+  struct Idle final : Library {
+    using Library::Library;
+    void* allocate(const View& /*layout*/, int /*result*/) override { return nullptr; }
+    void* stream(Device /*device*/) override { return nullptr; }
+  } library(kTorchPromotion);
+  const Layouts layouts(inputs, outs);
+  PyThreadState* thread = nullptr;
+  without_gil(thread, [&] { self.recording->precompile(layouts.inputs, layouts.outs, library); });
 }
 
 nb::list described(const std::vector<ArrayType>& types) {
@@ -198,6 +230,8 @@ void bind_recorded(nb::module_& module) {
                    [](const Recorded& self) { return described(self.recording->result_types()); })
       .def_prop_ro("weak_results", weak_results)
       .def("run", run_recorded, "inputs"_a, "outs"_a = nb::none())
+      .def("result_strides", result_strides)
+      .def("precompile", precompile)
       .def("replay", replay)
       .def("without_writes", without_writes)
       .def("part", part)

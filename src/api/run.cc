@@ -88,13 +88,14 @@ class Call {
   }
 
   // A first call then waits for its slowest kernel to compile, and not for each in turn.
-  void precompile(Library& library) {
+  // It looks only at Kernels that have never run, unless it `is_thorough`.
+  void precompile(Library& library, bool is_thorough = false) {
     Executable::Jobs jobs;
     for (std::size_t k = 0, batched = 1; k < lowered_.passes.size(); k += batched) {
       const FusedPass& pass = lowered_.passes[k];
       batched = pass.batch;
       const Executable& executable = pass.compiled->on(arrays_.device);
-      if (executable.is_new() && pass.shape.product() != 0 && batched == 1)
+      if ((is_thorough || executable.is_new()) && pass.shape.product() != 0 && batched == 1)
         executable.precompile(located(pass), library, jobs);
     }
     run_jobs(jobs, library);
@@ -233,6 +234,25 @@ void Recording::run(std::span<const View> inputs, std::span<const View* const> o
   if (graph_->holds_fresh_seed) check_not_captured("fuse", arrays.device, library);
   library.updates_inputs = updates_inputs(*graph_, arrays);
   lowered->run(arrays, graph_->numbers, library);
+}
+
+void Recording::precompile(std::span<const View> inputs, std::span<const View* const> outs,
+                           Library& library) const {
+  const DefaultFloatMode mode;
+  const Arrays arrays(*graph_, inputs, outs);
+  const std::shared_ptr<const Lowered> lowered = lower(*graph_, arrays);
+  Call(*lowered, arrays, graph_->numbers).precompile(library, true);
+}
+
+std::vector<Dims> Recording::result_strides(std::span<const View> inputs,
+                                            std::span<const View* const> outs) const {
+  const DefaultFloatMode mode;
+  const std::shared_ptr<const Lowered> lowered = lower(*graph_, Arrays(*graph_, inputs, outs));
+  std::vector<Dims> strides(graph_->results.size());
+  for (const Dataflow::Local& local : lowered->locals) {
+    if (local.result != kNone) strides[local.result] = local.view.strides;
+  }
+  return strides;
 }
 
 std::string Recording::describe(std::span<const View> inputs) const {

@@ -7,7 +7,7 @@ from pathlib import Path
 import lastbit as lb
 import pytest
 import torch
-from lastbit.torch import _backend
+from lastbit.torch import _backend, _plans
 from support import op_infos, run_script
 from support import same_tensors as same
 from torch.autograd import gradcheck
@@ -39,9 +39,9 @@ def graphs(monkeypatch):
 
     def spy(module, inputs):
         run = fuse(module, inputs)
-        nodes = [node for node in module.graph.nodes if node.op == "call_function"]
-        names = [node.target.__name__.partition(".")[0] for node in nodes]
-        found.append([name for name in names if name not in {*VIEWS, "getitem", "scalar_tensor"}])
+        nodes = [node for node in module.graph.nodes if node.op.startswith("call")]
+        names = [getattr(node.target, "__name__", node.target).partition(".")[0] for node in nodes]
+        found.append([name for name in names if name not in {*VIEWS, "getitem"}])
         return run
 
     monkeypatch.setattr(_backend, "fuse", spy)
@@ -134,7 +134,7 @@ def test_results_lie_in_memory_as_pytorchs_do():
         return z.view(-1), x.t().exp(), y + x.t(), x.t().contiguous(), (x + 1).t()[1:]
 
     function = compiled(f)
-    for _ in range(2):  # the second call knows the layouts
+    for _ in range(2):
         args = torch.randn(3, 4), torch.randn(4, 3)
         assert_close(function(*args), f(*args), check_stride=True)
 
@@ -149,6 +149,26 @@ def test_views_and_their_gradients_are_fused(graphs, torch_device):
     x = torch.randn(6, 4, device=torch_device, requires_grad=True)
     assert_close(with_gradients(compiled(f), x), with_gradients(f, x))
     assert graphs == [["fused"], ["fused"]]
+
+
+@pytest.mark.parametrize("is_training", [False, True])
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 3, 1, 2), (3, 2, 1, 0)])
+def test_batch_norm(order, is_training):
+    x = torch.randn(4, 4, 4, 4).permute(order).requires_grad_()
+    ours, theirs = (torch.nn.BatchNorm2d(4).train(is_training) for _ in range(2))
+    found, expected = with_gradients(compiled(ours), x), with_gradients(theirs, x)
+    assert_close([found, ours.state_dict()], [expected, theirs.state_dict()])
+    assert found[0].stride() == expected[0].stride()
+
+
+def test_a_step_joins_the_run_before_a_product(graphs):
+    def f(x, w):
+        y = x.exp()
+        return y @ w, y.sin(), torch.where(y > 1, 0.0, y)
+
+    args = torch.randn(3, 3), torch.randn(3, 3)
+    assert_close(compiled(f)(*args), f(*args))
+    assert graphs == [["fused", "mm"]]
 
 
 def test_writes_and_aliases():
@@ -171,10 +191,10 @@ def test_a_result_takes_the_memory_of_a_product_that_nothing_else_reads(monkeypa
         z = (kept.tanh() @ w).erf() @ w
         return kept, (sliced + 1).sort().values, (flipped + flipped.t()).cumsum(0), z.relu()
 
-    reuses, reused = [], _backend._reused
-    monkeypatch.setattr(_backend, "_reused", lambda *a: reuses.append(reused(*a)) or reuses[-1])
+    reuses, reused = [], _plans.Plan._reused
+    monkeypatch.setattr(_plans.Plan, "_reused", lambda *a: reuses.append(reused(*a)) or reuses[-1])
     function = compiled(f)
-    for _ in range(3):  # the first call reuses nothing
+    for _ in range(2):
         args = [torch.randn(256, 256, dtype=torch.float64) / 4 for _ in range(2)]
         copies = [x.clone() for x in args]
         found = function(*args)

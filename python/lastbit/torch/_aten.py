@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lastbit import _core, _random, _spellings
 from lastbit import _functions as lb
+from lastbit import _random, _spellings
 from lastbit._adapters import _derived
 from lastbit._spelled_shapes import TORCH as _SHAPES
 from lastbit.torch import _private
@@ -28,7 +28,9 @@ _DECOMPOSED = """tanh_backward sigmoid_backward logit_backward threshold thresho
     mse_loss mse_loss_backward smooth_l1_loss smooth_l1_loss_backward huber_loss huber_loss_backward
     soft_margin_loss binary_cross_entropy_with_logits nll_loss_forward native_dropout_backward
     _safe_softmax linalg_vector_norm _fused_rms_norm _fused_rms_norm_backward native_group_norm
-    native_group_norm_backward native_batch_norm_backward _native_batch_norm_legit_functional
+    native_group_norm_backward native_batch_norm_backward"""
+# These keep the memory order of their argument, and PyTorch's kernels only the usual ones.
+_BATCH_NORMS = """_native_batch_norm_legit _native_batch_norm_legit_functional
     _native_batch_norm_legit_no_training"""
 
 
@@ -37,10 +39,10 @@ def _sign(x: Any) -> Any:
     return lb.where((x > 0) | (x < 0), lb.sign(x), False)
 
 
-def _dropout(x: Any, p: float, train: bool | None, *, seed: Any) -> tuple[Any, Any]:
+def _dropout(x: Any, p: float, train: bool | None, *, seed: Any, number: int) -> tuple[Any, Any]:
     if train is False or not 0 < p < 1:
         raise ValueError("dropout: there is nothing to draw")
-    mask = _random.bernoulli_like(x, 1 - p, seed=seed, dtype="bool")
+    mask = _random.bernoulli_like(x, 1 - p, seed=seed, sequence=number, dtype="bool")
     return x * mask * (1 / (1 - p)), mask
 
 
@@ -54,16 +56,6 @@ def _spread(gradient: Any, shape: Sequence[int], pick: Function, *args: Any) -> 
     return _derived.pull_back("compile", lambda x: [pick(*x, *args)], [whole, gradient], [0], [0])[
         0
     ]
-
-
-def _embedding_backward(
-    gradient: Any, indices: Any, count: int, padding: int, is_scaled: bool
-) -> Any:
-    if is_scaled:
-        raise ValueError("embedding: lastbit does not scale by frequency")
-    if padding >= 0:
-        gradient = lb.where((indices == padding)[..., None], 0, gradient)
-    return _spread(gradient, (count, gradient.shape[-1]), _core.take, indices, 0, False, False)
 
 
 VIEWS: dict[Any, Function] = {
@@ -91,7 +83,6 @@ _OWN: dict[Any, Function] = VIEWS | {
     aten.select_backward.default: lambda g, shape, *args: _spread(
         g, shape, _SHAPES["select"], *args
     ),
-    aten.embedding_dense_backward.default: _embedding_backward,
     aten.sign.default: _sign,
     aten.sgn.default: _sign,
     aten.native_dropout.default: _dropout,
@@ -134,9 +125,23 @@ def _nll_loss_backward(
     return torch.where(classes == target.unsqueeze(-1), factor.unsqueeze(-1), 0).view(x.shape)
 
 
+def _in_usual_orders(formula: Function) -> Function:
+    def checked(x: Tensor, *args: Any, **kwargs: Any) -> Any:
+        is_channels_last = x.dim() == 4 and x.is_contiguous(memory_format=torch.channels_last)
+        is_usual = x.is_contiguous() or is_channels_last
+        return formula(x, *args, **kwargs) if is_usual else NotImplemented
+
+    return checked
+
+
 def decompositions() -> dict[Any, Function]:
-    known = [getattr(aten, name) for name in _DECOMPOSED.split() if hasattr(aten, name)]
+    def formulas(names: str) -> Any:
+        return _private.get_decompositions(
+            [getattr(aten, x) for x in names.split() if hasattr(aten, x)]
+        )
+
     return {
-        **_private.get_decompositions(known),
+        **formulas(_DECOMPOSED),
+        **{key: _in_usual_orders(formula) for key, formula in formulas(_BATCH_NORMS).items()},
         aten.nll_loss_backward.default: _nll_loss_backward,
     }

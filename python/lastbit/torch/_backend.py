@@ -3,91 +3,40 @@
 Those graphs hold ATen's operators, write to no tensor, and have the backward pass spelled out.
 """
 
+import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch.fx import Graph, GraphModule, Node
 
-from lastbit import _adapters, _core
-from lastbit.torch import _aten, _calls, _nodes, _operator, _private, _seeds
+from lastbit import _adapters
+from lastbit.torch import _aten, _calls, _nodes, _private, _rewrites, _seeds
 from lastbit.torch._calls import Call, example, is_tensor
 from lastbit.torch._fusion import Run
-from lastbit.torch._tape import Tape
+from lastbit.torch._plans import Fused, hinted, precompile
 
 _MOST_STEPS = 200  # each is at most a few of the 2,000 operations of a Recording
-_MOST_PLANS = 64
-_LEAST_REUSED_BYTES = 1 << 16
 # They say where a result lies, which its example shows too.
 _PLACING = ("memory_format", "layout", "device", "pin_memory", "non_blocking")
-
-Place = Callable[[Sequence[Tensor]], Tensor]
-
-
-class Fused:
-    """A run of operators, which is recorded once for each layout of its inputs."""
-
-    __name__ = "fused"
-
-    def __init__(self, tape: Tape, orders: Sequence[Sequence[int]]) -> None:
-        self.tape, self.orders = tape, orders
-        self.spent: list[int] = []  # those of its tensors that nothing reads afterwards
-        self.plans: dict[Any, tuple[_core.Recording, list[Place | None]]] = {}
-
-    def __call__(self, *inputs: Any) -> list[Tensor]:
-        key = tuple([(x.shape, x.stride()) if isinstance(x, Tensor) else x for x in inputs])
-        tensors = [x for x in inputs if isinstance(x, Tensor)]
-        if (plan := self.plans.get(key)) is not None:
-            return plan[0].run(tensors, [place and place(tensors) for place in plan[1]])
-        recording = self.tape.record(inputs)
-        results, places, spent = [], [], list(self.spent)
-        for own, order in zip(recording.run(tensors), self.orders, strict=True):
-            results.append(y := _nodes.in_order(own, [k for k in order if own.shape[k] > 1]))
-            places.append(_reused(y, tensors, spent) or (None if y is own else _laid_out_like(y)))
-        if len(self.plans) >= _MOST_PLANS:
-            self.plans.clear()
-        self.plans[key] = recording, places
-        return results
-
-
-def _reused(y: Tensor, tensors: Sequence[Tensor], spent: list[int]) -> Place | None:
-    """The memory of an input is in the cache, and has no pages to fault in."""
-    for k in spent if y.nbytes >= _LEAST_REUSED_BYTES else ():
-        if (tensors[k].dtype, tensors[k].shape, tensors[k].stride()) == (
-            y.dtype,
-            y.shape,
-            y.stride(),
-        ):
-            spent.remove(k)
-            return lambda tensors: tensors[k].data  # which is no view to autograd
-    return None
-
-
-def _laid_out_like(y: Tensor) -> Place:
-    layout, dtype, device = (y.shape, y.stride()), y.dtype, y.device
-    return lambda _: torch.empty_strided(*layout, dtype=dtype, device=device)
 
 
 class _AtenRun(Run):
     def call(self, graph: Graph, entries: list[Any], terms: list[Any], likes: list[Any]) -> Node:
         # Also of the dimensions that have extent 1 in the example only.
-        orders = [sorted(range(y.dim()), key=lambda k: -_hinted(y.stride(k))) for y in likes]
+        orders = [sorted(range(y.dim()), key=lambda k: -hinted(y.stride(k))) for y in likes]
         tape, inputs = _nodes.close(self.name, entries, terms)
         return graph.call_function(Fused(tape, orders), tuple(inputs))
 
 
-def _hinted(x: Any) -> Any:
-    """As in the call that was traced, and without tying the graph to that."""
-    if isinstance(x, Tensor):
-        return _adapters.Placeholder(x.dtype, tuple(map(_hinted, x.shape)))
-    if isinstance(x, torch.SymInt) and x.node.hint is None:
-        raise ValueError("a size depends on values")
-    return _operator.example(x)
+def _unwrapped(x: Any) -> Any:
+    """AOTAutograd puts the numbers of a `where` in tensors, which would each take a launch."""
+    is_wrapped = isinstance(x, Node) and x.target is torch.ops.aten.scalar_tensor.default
+    return x.args[0] if is_wrapped and type(x.args[0]) in (int, float) else x
 
 
-def _read(node: Node, **more: Node) -> Call | None:
+def _read(node: Node, **more: Any) -> Call | None:
     """None unless the node, recorded alone, gives the dtypes and shapes that PyTorch does."""
     if not isinstance(node.target, _private.OpOverload) or node.is_impure() != bool(more):
         return None
@@ -95,53 +44,91 @@ def _read(node: Node, **more: Node) -> Call | None:
     tensors = [example(x) for x in node.all_input_nodes if is_tensor(x)]
     if not values or not tensors or not _calls.can_join(tensors + values) or values[0].is_meta:
         return None
+    args: Any = node.args
+    if node.target is torch.ops.aten.where.self and all(
+        example(x).dtype == values[0].dtype for x in args[1:]
+    ):
+        args = tuple(map(_unwrapped, args))
     options = {key: x for key, x in node.kwargs.items() if key not in _PLACING} | more
     try:
         entry = _nodes.entry(
-            "aten", str(node.target), node.args, options | {"on_gpu": values[0].is_cuda}
+            "aten", str(node.target), args, options | {"on_gpu": values[0].is_cuda}
         )
         tape, inputs = _nodes.close("compile", [entry], [("entry", 0)])
-        found = tape.record([_hinted(example(x)) for x in inputs]).result_types
-        wanted = [(_adapters.dtype_name(y.dtype), tuple(map(_hinted, y.shape))) for y in values]
+        found = tape.record([hinted(example(x)) for x in inputs]).result_types
+        wanted = [(_adapters.dtype_name(y.dtype), tuple(map(hinted, y.shape))) for y in values]
     except (TypeError, ValueError):
         return None
     return Call(entry, is_view=node.target in _aten.VIEWS) if found == wanted else None
 
 
-def _seed_before(node: Node) -> Node:
-    device = _calls.tensors_in(node)[0].device
-    with node.graph.inserting_before(node):
-        seed = node.graph.call_function(_seeds.on_device, (device,))
-    with example(node)[0].fake_mode:
-        seed.meta["val"] = torch.empty((), dtype=torch.int64, device=device)
-    return seed
+class _Division:
+    """The Runs of a graph. Each will be computed at the place of its last node."""
 
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.runs: list[Run] = [_AtenRun("compile")]
+        self.seeds: dict[torch.device, Node] = {}
+        self.draws = itertools.count()
+        first = next(x for x in graph.nodes if x.op != "placeholder")
+        for node in [x for x in graph.nodes if _unwrapped(x) is not x and x is not first]:
+            first.prepend(node)  # where it holds no step back
+        for node in list(graph.nodes):
+            if node.target is not operator.getitem or not any(node in r.calls for r in self.runs):
+                self.visit(node)
+        for seed in self.seeds.values():
+            if not any(seed in run.inputs for run in self.runs):
+                graph.erase_node(seed)
 
-def _divide(graph: Graph) -> list[Run]:
-    runs: list[Run] = [_AtenRun("compile")]
-    for node in list(graph.nodes):
-        run, used = runs[-1], node.all_input_nodes
-        if node.target is operator.getitem and any(node in earlier.calls for earlier in runs):
-            continue
+    def visit(self, node: Node) -> None:
+        used = node.all_input_nodes
+        run = self.earlier_run_for(node) or self.runs[-1]
         is_needed = any(x in run.terms for x in used)
         if node.target is torch.ops.aten.native_dropout.default:
-            used = [*used, seed := _seed_before(node)]
-            if (call := _read(node, seed=seed)) is None:
-                graph.erase_node(seed)
+            used = [*used, seed := self.seed_for(node)]
+            call = _read(node, seed=seed, number=next(self.draws))
         else:  # a view of what lies in memory is PyTorch's
             call = _read(node) if is_needed or node.target not in _aten.VIEWS else None
         if call is None:
-            if is_needed or node.is_impure():
-                runs.append(_AtenRun("compile"))
-            continue
+            if node.is_impure() or any(x in self.runs[-1].terms for x in used):
+                self.runs.append(_AtenRun("compile"))
+            return
         tensors = [x for x in used if is_tensor(x)]
         if len(run.entries) == _MOST_STEPS or not run.takes(node, call, tensors):
-            runs.append(run := _AtenRun("compile"))
+            self.runs.append(run := _AtenRun("compile"))
+        if run is not self.runs[-1]:
+            next(reversed(run.calls)).append(node)
         run.add(node, call, tensors)
         for item in list(node.users) if run.gives_tuple(node) else ():
             next(reversed(run.calls)).append(item)
             run.add_item(item)
-    return [run for run in runs if run.calls]
+
+    def earlier_run_for(self, node: Node) -> Run | None:
+        """The last one that has ended, if the node reads its values, and nothing made since."""
+        if len(self.runs) < 2 or node.is_impure():
+            return None
+        run, used = self.runs[-2], node.all_input_nodes
+        if not any(x in run.terms for x in used):
+            return None
+        last = next(reversed(run.calls))
+        return run if all(x <= last for x in used) and not _is_impure_between(last, node) else None
+
+    def seed_for(self, node: Node) -> Node:
+        """One for all the graph's draws on a device."""
+        device = _calls.tensors_in(node)[0].device
+        if device not in self.seeds:
+            with self.graph.inserting_before(node):
+                seed = self.seeds[device] = self.graph.call_function(_seeds.on_device, (device,))
+            with example(node)[0].fake_mode:
+                seed.meta["val"] = torch.empty((), dtype=torch.int64, device=device)
+        return self.seeds[device]
+
+
+def _is_impure_between(first: Node, last: Node) -> bool:
+    while (first := first.next) is not last:
+        if first.is_impure():
+            return True
+    return False
 
 
 def _gives_new_tensors(node: Node) -> bool:
@@ -166,12 +153,17 @@ def _is_spent(x: Node, reader: Node) -> bool:
 
 def fuse(module: GraphModule, inputs: Sequence[Any]) -> Any:
     # From the end, so that replacing a node also updates the Runs that use it.
-    for run in reversed(_divide(module.graph)):
-        run.replace(module.graph)
+    for run in reversed(_Division(module.graph).runs):
+        if run.calls:
+            run.replace(module.graph)
+    calls = []
     for node in module.graph.nodes:
         if isinstance(node.target, Fused):
             tensors = [x for x in node.args if is_tensor(x)]
             node.target.spent = [k for k, x in enumerate(tensors) if _is_spent(x, node)]
+            calls.append((node.target, list(map(example, node.args))))
+    precompile(calls)
+    _rewrites.shorten_calls(module.graph)
     module.graph.lint()
     module.recompile()
     return _private.run_graph(module, inputs)

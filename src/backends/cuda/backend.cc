@@ -264,6 +264,14 @@ class IndexedExecutable final : public Executable {
     module->launch(launch.blocks, kBlock, &launch.arguments, queue.stream);
   }
 
+  void precompile(const Pass& pass, Library& library, Jobs& jobs) const override {
+    jobs.emplace_back(
+        [source = IndexedLaunch(kernel_, pass).source, queue = Queue(pass.device, library)] {
+          const ContextScope scope(queue.device);
+          Module::of(source, queue.device, 0, queue.stream);
+        });
+  }
+
  private:
   const Kernel& kernel_;
 };

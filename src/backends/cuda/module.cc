@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <condition_variable>
 #include <list>
 #include <map>
 #include <mutex>
+#include <set>
 
 namespace lastbit::cuda {
 namespace {
@@ -30,9 +32,31 @@ struct ModuleCache {
     return found->kernel;
   }
 
+  // `lock` is released meanwhile.
+  std::string compile(const std::string& source, std::unique_lock<std::mutex>& lock) {
+    const auto entry = compiling.insert(source).first;
+    const auto finish = [&] {
+      lock.lock();
+      compiling.erase(entry);
+      compiled.notify_all();
+    };
+    lock.unlock();
+    std::string code;
+    try {
+      code = compiler.compile(source, DiskCache::of_user());
+    } catch (...) {
+      finish();
+      throw;
+    }
+    finish();
+    return code;
+  }
+
   Compiler compiler;
   std::mutex mutex;
   std::list<Loaded> kernels;
+  std::set<std::string> compiling;  // sources, each in one thread
+  std::condition_variable compiled;
 };
 
 ModuleCache& module_cache(Device device) {
@@ -50,11 +74,9 @@ std::shared_ptr<const Module> Module::of(const std::string& source, Device devic
                                          CUstream stream) {
   ModuleCache& here = module_cache(device);
   std::unique_lock lock(here.mutex);
+  here.compiled.wait(lock, [&] { return !here.compiling.contains(source); });
   if (auto kernel = here.find(source)) return kernel;
-  lock.unlock();
-  const std::string code = here.compiler.compile(source, DiskCache::of_user());
-  lock.lock();
-  if (auto kernel = here.find(source)) return kernel;
+  const std::string code = here.compile(source, lock);
 
   const BesideCapture beside;
   // The driver's unloading waits for queued work, so it happens only here. Waiting beforehand with
