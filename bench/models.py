@@ -217,7 +217,8 @@ def _serve(name: str, way: str, options: argparse.Namespace, pipe: Any) -> None:
                 is_alone = call is not None and x.is_cpu and options.threads == 1
                 clock = time.process_time if is_alone else time.perf_counter
                 start = clock()
-                call = call or stack.enter_context(running(model, way))
+                if call is None:
+                    call = stack.enter_context(running(model, way))
                 step(call, x)
                 pipe.send(clock() - start)
 

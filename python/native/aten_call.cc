@@ -219,7 +219,7 @@ void AtenCall::run() {
   const auto first = std::ranges::find_if(inputs(), &Argument::is_tensor);
   require(first != inputs().end());
   const Device device = first->operand.view.device;
-  stable::Runtime runtime(device, results, holds_gil_);
+  stable::Runtime runtime(results, holds_gil_);
   if (single && !needs_order()) return run_single(*single, runtime);
   require(!single || is_float(first->dtype));  // a Recording does not know the default dtype
   run_recorded(runtime, !device.is_cpu());

@@ -152,6 +152,12 @@ class Stack {
   }
 
   void hand_over(bool is_above_autograd, int result_count) {
+    for (int k = 0; !is_above_autograd && k < size(); ++k) {
+      if (route_.parameters[k].type == 'T' && !route_.parameters[k].is_optional &&
+          k != route_.overload.written && is_defined(tensor(k))) {
+        stable::unwrap_gpu_number(words_[k]);
+      }
+    }
     std::array<Word, aten::kMaxParameters + 1> words = {
         Word(is_above_autograd ? ~number_ : number_)};
     std::copy_n(words_, size(), &words[1]);

@@ -78,8 +78,6 @@ Interface::Interface(void* library)
       to_python(optional(library, "torch_tensor_to_pyobject")),
       from_python(optional(library, "torch_tensor_from_pyobject")),
       current_stream(optional(library, "aoti_torch_get_current_cuda_stream")),
-      new_guard(optional(library, "aoti_torch_create_cuda_guard")),
-      delete_guard(optional(library, "aoti_torch_delete_cuda_guard")),
       cpu(constant(library, "aoti_torch_device_type_cpu")),
       cuda(constant(library, "aoti_torch_device_type_cuda")) {
   for (int k = 0; k < kDTypeCount; ++k)
@@ -137,7 +135,7 @@ void read(Handle tensor, View& view, bool is_written) {
         torch.rank(tensor, &rank) | torch.sizes(tensor, &sizes) | torch.strides(tensor, &strides) |
         (is_written ? torch.mutable_data : torch.data)(tensor, &view.data));
   if (device != torch.cpu) {
-    check(device != torch.cuda || torch.current_stream == nullptr || torch.new_guard == nullptr
+    check(device != torch.cuda || torch.current_stream == nullptr
               ? 1
               : torch.device_index(tensor, &view.device.gpu));
   }
@@ -152,6 +150,17 @@ void* current_stream(Device device) {
   check(interface().current_stream == nullptr ? 1
                                               : interface().current_stream(device.gpu, &stream));
   return stream;
+}
+
+void unwrap_gpu_number(Word& tensor) {
+  i64 rank = 1;
+  i32 device = 0;
+  interface().rank(std::bit_cast<Handle>(tensor), &rank);
+  interface().device_type(std::bit_cast<Handle>(tensor), &device);
+  if (rank != 0 || device != interface().cuda) return;
+  Word alias = shared(std::bit_cast<Handle>(tensor));
+  check(interface().dispatch("aten::alias", "", &alias, kVersion));
+  interface().delete_tensor(std::bit_cast<Handle>(std::exchange(tensor, alias)));
 }
 
 void resize(Handle tensor, const Dims& shape) {
@@ -173,15 +182,6 @@ DType default_dtype() {
   i32 dtype = 0;
   check(interface().dtype(empty.get(), &dtype));
   return to_dtype(dtype);
-}
-
-Runtime::Runtime(Device device, std::span<Tensor> results, bool holds_gil)
-    : Library(kTorchPromotion), results_(results), holds_gil_(holds_gil) {
-  if (!device.is_cpu()) check(interface().new_guard(device.gpu, &guard_));
-}
-
-Runtime::~Runtime() {
-  if (guard_ != nullptr) interface().delete_guard(guard_);
 }
 
 void* Runtime::allocate(const View& layout, int result) {

@@ -65,8 +65,6 @@ struct Interface {
   Status (*from_python)(void*, Handle*);
   // Without CUDA:
   Status (*current_stream)(i32 device_index, void**);
-  Status (*new_guard)(i32 device_index, void**);
-  Status (*delete_guard)(void* guard);
 
   std::array<i32, kDTypeCount> dtypes{};
   i32 cpu, cuda;
@@ -107,17 +105,18 @@ DType to_dtype(Word code);
 // Of a dense tensor on the CPU or on CUDA.
 void read(Handle tensor, View& view, bool is_written);
 void* current_stream(Device device);
+// 2 ** x wraps its number in a tensor on x's GPU, and PyTorch cannot pass such a one to Python. So
+// this replaces any 0-d tensor there by an alias, which is an ordinary one.
+void unwrap_gpu_number(Word& tensor);
 void resize(Handle tensor, const Dims& shape);
 DType result_type(Handle a, Handle b);
 DType default_dtype();
 
-// PyTorch's allocator and current stream, for one call on a device, which is made the current one.
+// PyTorch's allocator and current stream, for one call.
 class Runtime final : public Library {
  public:
-  Runtime(Device device, std::span<Tensor> results, bool holds_gil);
-  Runtime(const Runtime&) = delete;
-  Runtime& operator=(const Runtime&) = delete;
-  ~Runtime() override;
+  Runtime(std::span<Tensor> results, bool holds_gil)
+      : Library(kTorchPromotion), results_(results), holds_gil_(holds_gil) {}
 
   void* allocate(const View& layout, int result) override;
   void* stream(Device device) override;
@@ -126,7 +125,6 @@ class Runtime final : public Library {
  private:
   std::span<Tensor> results_;
   std::vector<Tensor> scratch_;
-  void* guard_ = nullptr;
   bool holds_gil_;
 };
 

@@ -1,6 +1,7 @@
 """torch.compile(backend="lastbit")."""
 
 import itertools
+import operator
 import tomllib
 from pathlib import Path
 
@@ -226,10 +227,9 @@ def test_sizes_that_depend_on_values():
             assert_close(function(x), f(x))
 
 
-@pytest.mark.parametrize(
-    "wrap", [lambda f, x: f(x), lambda f, x: checkpoint(f, x, use_reentrant=False)]
-)
-def test_dropout(wrap, torch_device):
+@pytest.mark.parametrize("recomputes", [False, True])
+def test_dropout(recomputes, torch_device):
+    wrap = (lambda f, x: checkpoint(f, x, use_reentrant=False)) if recomputes else operator.call
     x = torch.ones(100_000, device=torch_device, requires_grad=True)
     function = compiled(lambda x: wrap(lambda x: F.dropout(x, 0.25) * F.dropout(x, 0.5), x))
     first, second = function(x), function(x)
@@ -237,7 +237,8 @@ def test_dropout(wrap, torch_device):
     assert abs((first != 0).float().mean() - 0.375) < 0.01
     assert_close(first.max().item(), 8 / 3)
     assert_close(torch.autograd.grad(first.sum(), x)[0], 2 * first)
-    same(*((torch.manual_seed(1), function(x))[1] for _ in range(2)))
+    if not (recomputes and x.is_cuda):  # there AOTAutograd draws, from a generator of its own
+        same(*((torch.manual_seed(1), function(x))[1] for _ in range(2)))
 
 
 def test_long_runs_and_lastbits_own_calls(graphs):
