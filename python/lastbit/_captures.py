@@ -102,7 +102,7 @@ def source_start(step: dis.Instruction) -> tuple[int | None, int | None]:
 def _facts(code: types.CodeType) -> tuple[Any, ...]:
     """The globals and the attributes that it names, and whether it seems to test for an array type,
     to write to an array, to do so through `.data`, which PyTorch's version counters miss, to use
-    pandas, to need real tensors, and real arrays of NumPy's."""
+    pandas, and to need real arrays of PyTorch, NumPy and JAX."""
     steps = list(_instructions(code))
     named = [step for step in steps if step.opcode in dis.hasname]
     global_names = {step.argval for step in named if step.opname.endswith(("GLOBAL", "NAME"))}
@@ -129,6 +129,7 @@ def _facts(code: types.CodeType) -> tuple[Any, ...]:
         bool(names & _PANDAS),
         bool(names & _TAKE_TENSORS) or _passes_tensors(steps),
         bool(names & _TAKE_NDARRAYS) or ("type" in global_names and "ndarray" in names),
+        "lax" in names or "at" in attributes,
     )
     return tuple(global_names), tuple(attributes), *flags
 

@@ -140,6 +140,11 @@ def record(
     `_adapters.Placeholder`; `adapter` then says whose rules hold. No break is possible.
     """
 
+def record_closed(
+    function: Callable[..., Any], name: str, args: tuple[Any, ...], kwargs: dict[str, Any], /
+) -> tuple[Recording, list[Any]]:
+    """The same, but it refuses a function that stores a stand-in in another object."""
+
 def explain(
     function: Callable[..., Any],
     name: str,
@@ -153,7 +158,7 @@ def explain(
 class Slot:
     """In a pattern, one of a Recording's inputs, or counting on from those, of its results."""
 
-    def __init__(self, index: int, array: Any) -> None: ...
+    def __init__(self, index: int, array: Any, is_scalar: bool) -> None: ...
 
 class Frozen:
     """A Recording, and patterns of its arguments and results. `inputs` has the captured ones."""
@@ -211,6 +216,7 @@ def set_stand_in_type(subclass: type[Value]) -> None: ...
 def is_users(namespace: dict[str, Any]) -> bool:
     """What `_captures.is_users` said when it was first asked."""
 
+def takes_stand_in(x: Any) -> bool: ...
 def is_recording() -> bool: ...
 def current_adapter() -> Adapter: ...
 def current_inputs() -> list[Any]: ...

@@ -1,9 +1,13 @@
 """A fused function that is recorded once, for a hot loop."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from lastbit import _core
+from lastbit._functions import clone
+
+Slots = dict[int, _core.Slot]  # of the inputs, by their ids
 
 
 class Frozen:
@@ -18,9 +22,8 @@ class Frozen:
         leaves = _core.leaves_of((args, kwargs))
         if any(map(_core.has_labels, leaves)):
             raise TypeError(f"{name}: an array with labels or a mask cannot be frozen")
-        returned: Any = None
-        # For each leaf that it returns: the argument that it is, a result's number, or a constant.
-        sources: list[tuple[str, Any]] = []
+        returned: Any = None  # the nest of its results, with no leaves
+        patterns: list[Callable[[Slots], Any]] = []  # of each of those leaves
 
         def steps(*stand_ins: Any, **named: Any) -> list[Any]:
             nonlocal returned
@@ -32,30 +35,33 @@ class Frozen:
             results: list[Any] = []
             for x in _core.leaves_of(value):
                 if id(x) in given:
-                    sources.append(("argument", given[id(x)]))
-                elif isinstance(x, _core.Value):
-                    sources.append(("result", len(results)))
-                    results.append(x)
+                    patterns.append(partial(_argument, given[id(x)]))
+                elif isinstance(x, _core.Value) or _core.takes_stand_in(x):
+                    # An array from elsewhere is copied, or all calls would share it.
+                    results.append(x if isinstance(x, _core.Value) else clone(x))
+                    is_scalar = isinstance(x, _core.Value) and _core.is_immutable(x)
+                    patterns.append(partial(_result, len(results) - 1, is_scalar))
                 else:
-                    sources.append(("constant", x))
-            returned = _core.with_leaves(value, [None] * len(sources))
+                    patterns.append(partial(_constant, x))
+            returned = _core.with_leaves(value, [None] * len(patterns))
             return results
 
-        recording, inputs = _core.record(steps, name, args, kwargs)
+        recording, inputs = _core.record_closed(steps, name, args, kwargs)
         if recording.holds_fresh_seed:
             raise ValueError(
                 f"{name}: a frozen draw would repeat itself; pass seed= as a 0-d array"
             )
-        slots = {id(x): _core.Slot(k, x) for k, x in enumerate(inputs)}
-        pattern = _core.with_leaves((args, kwargs), [slots.get(id(x), x) for x in leaves])
-        positional, keywords = _copied(pattern)
-        forms: dict[str, Callable[[Any], Any]] = {
-            "argument": lambda x: slots[id(x)],
-            "result": lambda k: _core.Slot(len(inputs) + k, None),
-            "constant": lambda x: x,
-        }
-        results = _core.with_leaves(returned, [forms[kind](x) for kind, x in sources])
         passed = set(map(id, leaves))
+        if any(id(inputs[k]) not in passed for k in recording.written):
+            raise TypeError(
+                f"{name}: it writes to an array that is no argument; pass that, or make it with "
+                "zeros_like"
+            )
+        slots = {id(x): _core.Slot(k, x, False) for k, x in enumerate(inputs)}
+        positional, keywords = _copied(
+            _core.with_leaves((args, kwargs), [slots.get(id(x), x) for x in leaves])
+        )
+        results = _core.with_leaves(returned, [pattern(slots) for pattern in patterns])
         captured = [None if id(x) in passed else x for x in inputs]
         self._call = _core.Frozen(recording, positional, keywords, results, captured).call
 
@@ -64,6 +70,18 @@ class Frozen:
 
     def __repr__(self) -> str:
         return f"<frozen function {self.__name__}>"
+
+
+def _argument(array: Any, slots: Slots) -> Any:
+    return slots[id(array)]
+
+
+def _result(number: int, is_scalar: bool, slots: Slots) -> Any:
+    return _core.Slot(len(slots) + number, None, is_scalar)
+
+
+def _constant(value: Any, slots: Slots) -> Any:
+    return value
 
 
 def _copied(nest: Any) -> Any:

@@ -381,11 +381,32 @@ def _astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
     return x if same and not copy and isinstance(x, _core.Value) else lb.astype(x, dtype)
 
 
-@_own("to", "type_as", "type")
-def _to(x: Any, dtype: Any, *, copy: bool = False, non_blocking: bool = False) -> Any:
-    if isinstance(dtype, str | int) or type(dtype).__name__ == "device":
+@_own("type_as", "type")
+def _type(x: Any, dtype: Any, *, copy: bool = False, non_blocking: bool = False) -> Any:
+    if isinstance(dtype, str | int) or _is_device(dtype):
         _refuse("that moves an array between devices: .to takes a dtype")
+    if _is_tensor(dtype) and dtype.device != x.device:
+        _refuse("that moves an array to the device of another")
     return _astype(x, getattr(dtype, "dtype", dtype), copy=copy)
+
+
+@_own("to")
+def _to(x: Any, *args: Any, device: Any = None, dtype: Any = None, **options: Any) -> Any:
+    """A move to the device that it is on is none."""
+    if args and device is None and _is_device(args[0]):
+        device, args = args[0], args[1:]
+    if device is not None and not (_is_device(device) and device == x.device):
+        _refuse("that moves an array between devices: .to takes a dtype")
+    given = [*args, *([] if dtype is None else [dtype])]
+    return _type(x, *(given or [x.dtype]), **options)
+
+
+def _is_device(x: Any) -> bool:
+    return type(x).__name__ == "device"
+
+
+def _is_tensor(x: Any) -> bool:
+    return hasattr(x, "device") and _spelled_shapes.library_of(x) == "PyTorch"
 
 
 for _name, _dtype in _TORCH_CASTS.items():

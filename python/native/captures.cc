@@ -147,6 +147,7 @@ void Captures::expand_function(nb::handle function) {
   has_pandas = has_pandas || facts[5] == Py_True;
   needs_tensors = needs_tensors || facts[6] == Py_True;
   needs_ndarrays = needs_ndarrays || facts[7] == Py_True;
+  needs_jax_arrays = needs_jax_arrays || facts[8] == Py_True;
   add(reinterpret_cast<PyFunctionObject*>(x)->func_dict);
 }
 

@@ -50,12 +50,13 @@ class Captures {
   // The dicts of globals in which names were looked up.
   std::span<const nb::object> namespaces() const { return namespaces_; }
 
-  bool asks_for_types = false;  // some function tests for an array type, which a stand-in lacks
-  bool has_writes = false;      // some function seems to write to an array
-  bool hides_writes = false;    // some function writes through PyTorch's `.data`
-  bool needs_tensors = false;   // some function calls PyTorch's code that takes no stand-in
-  bool needs_ndarrays = false;  // the same, for NumPy's arrays
-  bool has_pandas = false;      // some function names pandas, or has an object of its
+  bool asks_for_types = false;    // some function tests for an array type, which a stand-in lacks
+  bool has_writes = false;        // some function seems to write to an array
+  bool hides_writes = false;      // some function writes through PyTorch's `.data`
+  bool needs_tensors = false;     // some function calls PyTorch's code that takes no stand-in
+  bool needs_ndarrays = false;    // the same, for NumPy's arrays
+  bool needs_jax_arrays = false;  // and for JAX's
+  bool has_pandas = false;        // some function names pandas, or has an object of its
 
  private:
   void expand(nb::handle object);

@@ -1,5 +1,6 @@
 #include "frozen.h"
 
+#include <bit>
 #include <string>
 
 #include "recorded.h"
@@ -13,11 +14,20 @@ namespace {
 struct Slot {
   std::size_t index;
   const Adapter* adapter;  // of an input
+  bool is_scalar;          // a result that NumPy gives as a scalar
 };
 
 const Slot* as_slot(nb::handle object) {
   static const nb::handle kType = nb::type<Slot>();
   return object.type().is(kType) ? nb::inst_ptr<Slot>(object) : nullptr;
+}
+
+// Of one type. Equality would take -0.0 for 0.0, and no NaN for itself.
+bool are_same(nb::handle a, nb::handle b) {
+  if (PyFloat_Check(a.ptr()))
+    return std::bit_cast<u64>(PyFloat_AS_DOUBLE(a.ptr())) ==
+           std::bit_cast<u64>(PyFloat_AS_DOUBLE(b.ptr()));
+  return is_numpy_scalar(a) ? nb::repr(a).equal(nb::repr(b)) : a.equal(b);
 }
 
 class Frozen {
@@ -47,7 +57,11 @@ class Frozen {
       arrays.push_back(std::move(result));
     return mapped(results_, [&](nb::handle leaf) {
       const Slot* const slot = as_slot(leaf);
-      return slot != nullptr ? arrays[slot->index] : nb::borrow(leaf);
+      if (slot == nullptr) return nb::borrow(leaf);
+      const nb::object& array = arrays[slot->index];
+      if (!out.is_none() || slot->index < inputs_.size()) return array;
+      if (slot->is_scalar) return is_ndarray(array) ? to_scalar(array) : array;
+      return is_numpy_scalar(array) ? to_ndarray(array) : array;
     });
   }
 
@@ -79,7 +93,7 @@ class Frozen {
     }
     const Container kind = container_of(pattern);
     if (kind == Container::none) {
-      if (!pattern.is(given) && !pattern.equal(given))
+      if (!pattern.is(given) && !are_same(pattern, given))
         refuse(std::string("it was frozen with ") + nb::repr(pattern).c_str() + ", not " +
                nb::repr(given).c_str() + " (a number that changes must be a 0-d array)");
       return;
@@ -108,10 +122,10 @@ void bind_frozen(nb::module_& module) {
   nb::class_<Slot>(module, "Slot")
       .def(
           "__init__",
-          [](Slot* self, std::size_t index, nb::handle array) {
-            new (self) Slot{index, array.is_none() ? nullptr : adapter_of(array)};
+          [](Slot* self, std::size_t index, nb::handle array, bool is_scalar) {
+            new (self) Slot{index, array.is_none() ? nullptr : adapter_of(array), is_scalar};
           },
-          "index"_a, "array"_a.none());
+          "index"_a, "array"_a.none(), "is_scalar"_a);
   nb::class_<Frozen>(module, "Frozen")
       .def(nb::init<nb::object, nb::object, nb::object, nb::object, const nb::list&>(),
            "recording"_a, "args"_a, "kwargs"_a, "results"_a.none(), "inputs"_a)

@@ -198,6 +198,7 @@ void explain(nb::handle function, const std::string& name, const nb::tuple& posi
   if (error) std::rethrow_exception(error);
 }
 
+template <bool kIsClosed>
 nb::tuple record(nb::handle function, const std::string& name, const nb::tuple& positional,
                  const nb::dict& keywords, nb::handle adapter) {
   Trace trace(name, Mode::record);
@@ -205,6 +206,11 @@ nb::tuple record(nb::handle function, const std::string& name, const nb::tuple& 
   const Given given(positional, keywords);
   Arguments arguments(trace, function, given.values);
   const nb::object returned = given.call(function, arguments.take());
+  if (kIsClosed && arguments.has_escaped()) {
+    abandon(trace, arguments);
+    throw TypeError(name +
+                    ": it stores an array in another object, which a frozen call would not do");
+  }
   std::vector<Expr> values;
   for (const nb::object& leaf : leaves_of(returned)) {
     if (!leaf.is_none()) values.push_back(trace.expr(leaf, {name, "a result"}));
@@ -219,7 +225,9 @@ void bind_fuse(nb::module_& module) {
   module.def("call_fused", call_fused, "function"_a, "name"_a, "args"_a, "kwargs"_a, "out"_a.none(),
              "strict"_a = false);
   module.def("explain", explain);
-  module.def("record", record, "function"_a, "name"_a, "args"_a, "kwargs"_a,
+  module.def("record_closed", record<true>, "function"_a, "name"_a, "args"_a, "kwargs"_a,
+             "adapter"_a = nb::none());
+  module.def("record", record<false>, "function"_a, "name"_a, "args"_a, "kwargs"_a,
              "adapter"_a = nb::none());
   module.def(
       "leaves_of", [](nb::handle tree) { return to_list(leaves_of(tree)); }, "tree"_a.none());

@@ -64,6 +64,7 @@ void bind_queries(nb::module_& module) {
     return Trace::require({"an in-place step", "x"}).is_immutable(x);
   });
   module.def("is_users", is_users);
+  module.def("takes_stand_in", takes_stand_in, nb::arg("x").none());
   module.def("known_array", known_array);
   module.def("root_array", [](nb::handle object) {
     StandIn* const x = as_stand_in(object);

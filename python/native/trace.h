@@ -58,7 +58,8 @@ class Trace {
   // Whether the function must have real arrays of that library, and so runs step by step.
   bool keeps_real(const Adapter& library) const {
     return ((captures.needs_tensors && library.is_tracking) ||
-            (captures.needs_ndarrays && library.has_scalars)) &&
+            (captures.needs_ndarrays && library.has_scalars) ||
+            (captures.needs_jax_arrays && library.is_immutable)) &&
            can_break();
   }
   // Refuses a step inside an autograd Function, whose gradient would be lost.

@@ -318,6 +318,37 @@ def test_pytorch(line, tracks):
     assert_alike(run(lb.fuse), expected, close)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "jnp.einsum('ij,ij->i', x * 2, y) + jnp.linalg.norm(x * 2)",
+        "jnp.array([x.sum(), y.sum()])",
+        "jax.nn.softmax(x * 2) + jax.vmap(lambda a: a * (v * 2))(G)",
+        "(x * 2).at[k].add(y)",
+        "jax.lax.select(m, jax.lax.exp(x * 2), y)",
+        "G[jnp.asarray(k)] * x",
+    ],
+)
+def test_jax(line):
+    jax = require("jax")
+    *given, table = map(jax.numpy.array, arrays())
+    f = function_of(line, G=table, jax=jax, jnp=jax.numpy)
+    slopes = (jax.jit(jax.grad(lambda *a, g=g: (g(*a) ** 2).sum())) for g in (lb.fuse(f), f))
+    for pair in (lb.fuse(f), f), slopes:
+        np.testing.assert_allclose(*(g(*given) for g in pair), 1e-5, 1e-6, strict=True)
+
+
+def test_a_move_is_a_break_only_between_devices(torch_device):
+    torch = require("torch")
+    x, there = torch.ones(2, device=torch_device), torch.ones(2, dtype=torch.float64, device="meta")
+    stays = lb.fuse(
+        lambda x: (x * 2).to(x.device).to(device=x.device, dtype=torch.int32), strict=True
+    )
+    assert stays(x).dtype == torch.int32
+    for f in lambda x: (x * 2).to(there), lambda x: (x * 2).type_as(there):
+        assert lb.fuse(f)(x).is_meta
+
+
 def test_a_function_of_numbas_gets_real_arrays():
     double = pytest.importorskip("numba").njit(lambda x: 2 * x)
     assert lb.fuse(lambda x: double(lb.abs(x) + 1) - x)(np.array([-1.0])) == 5

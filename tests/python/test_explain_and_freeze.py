@@ -1,5 +1,7 @@
 """`explain`, `freeze`, and the gradients' `has_aux`."""
 
+import types
+
 import lastbit as lb
 import numpy as np
 import pytest
@@ -117,6 +119,36 @@ def test_what_cannot_be_frozen():
             lb.fuse(f).freeze(argument)
     noise = lb.fuse(lambda x, seed: lb.uniform_like(x, seed=seed)).freeze(x, np.array(0))
     assert_same(noise(x, np.array(5)), lb.uniform_like(x, seed=5))
+
+
+def test_frozen_calls_share_no_array():
+    def total(x):
+        found = np.zeros(3)
+        found += x
+        return found
+
+    def keep(x, holder):
+        holder.value = holder.value + x
+
+    x, holder = np.ones(3), types.SimpleNamespace(value=np.ones(3))
+    with pytest.raises(TypeError, match="no argument"):
+        lb.fuse(total).freeze(x)
+    with pytest.raises(TypeError, match="stores an array"):
+        lb.fuse(keep).freeze(x, holder)
+    assert type(holder.value) is np.ndarray
+    frozen = lb.fuse(lambda x: (x + 1, np.zeros(2))).freeze(x)
+    frozen(x)[1][:] = 5
+    assert frozen(x)[1].tolist() == [0, 0]
+
+
+def test_frozen_scalars():
+    x, rate = np.ones(3), np.array(2.0)
+    f = lb.fuse(lambda x, rate, shift: (x.sum() * rate + shift, lb.exp(rate), x.sum()))
+    frozen = f.freeze(x, rate, 0.0)
+    assert list(map(type, frozen(x, rate, 0.0))) == list(map(type, f(x, rate, 0.0)))
+    with pytest.raises(ValueError, match=r"not -0\.0"):
+        frozen(x, rate, -0.0)
+    assert np.isnan(f.freeze(x, rate, float("nan"))(x, rate, float("nan"))[0])
 
 
 def test_frozen_functions_under_autograd_and_jit():
