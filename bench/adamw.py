@@ -31,7 +31,7 @@ def stepper(weights: Sequence[torch.Tensor], is_frozen: bool) -> Call:
     def step() -> None:
         factors = EXAMPLE["factors_at"](next(steps), 1e-3)
         if is_frozen:
-            factors = stored.copy_(torch.tensor(factors))
+            factors = stored.copy_(torch.tensor(factors), non_blocking=True)
         update(weights, means, variances, [x.grad for x in weights], factors)
 
     return step

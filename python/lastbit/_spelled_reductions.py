@@ -195,7 +195,7 @@ def _torch_typeless(name: str, x: Any, axis: Any = None, keepdims: Any = False) 
 
 
 def _torch_along(name: str, x: Any, axis: Any, *, dtype: Any = None) -> Any:
-    return _torch_reduce(name, x, _one(name, axis), False, dtype)
+    return _core.in_row_major_order(_torch_reduce(name, x, _one(name, axis), False, dtype))
 
 
 def _torch_softmax(name: str, x: Any, axis: Any, dtype: Any = None, *, _stacklevel: int = 3) -> Any:
@@ -274,7 +274,7 @@ def _layer_norm(
 ) -> Any:
     axes = _normalised_axes("layer_norm", x, normalized_shape, weight, bias)
     y = _scaled_by_rms(lb.sub(x, _reduce("mean", x, axes, True)), axes, weight, eps)
-    return y if bias is None else lb.add(y, bias)
+    return _core.in_row_major_order(y if bias is None else lb.add(y, bias))
 
 
 def _rms_norm(

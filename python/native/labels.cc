@@ -55,7 +55,7 @@ nb::object update(const Trace& trace, const Site& site, nb::handle target, nb::h
 
 bool has_labels(nb::handle x) {
   if (const StandIn* const fields = as_stand_in(x)) {
-    if (!fields->array) return fields->labels.is_valid();
+    if (!fields->array || fields->segment != 0) return fields->labels.is_valid();
     x = fields->array;
   }
   if (is_ndarray(x) || is_number(x)) return false;

@@ -9,6 +9,15 @@ namespace {
 
 bool is_plain_tensor(const Described& array) { return array.adapter.pytorch && array.is_readable; }
 
+bool is_transposed(const View& view) {
+  i64 last = 0;
+  for (int k = view.rank(); k-- > 0;) {
+    if (view.shape[k] <= 1 || view.strides[k] == 0) continue;
+    if (std::exchange(last, std::abs(view.strides[k])) > std::abs(view.strides[k])) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Described::Described(nb::handle array, Site site) : adapter(require_adapter(array, site)) {
@@ -93,6 +102,7 @@ Expr Segment::add(nb::handle array, const Described& described) {
   if (described.is_readable) device_ = described.view.device;
   const Expr value =
       recording->input(described.view.dtype, described.view.shape, described.is_weak);
+  has_other_orders = has_other_orders || (described.is_readable && is_transposed(described.view));
   has_only_plain_tensors_ = has_only_plain_tensors_ && is_plain_tensor(described);
   slot_of_.add(array).first = slots_.size();
   slots_.push_back({value, described.extent});

@@ -78,6 +78,7 @@ class Segment {
   nb::handle kind = ndarray_type;  // the type of an array of that library
   bool elementwise = true;         // no sum, slice or transposition
   bool has_numpy_scalars = false;
+  bool has_other_orders = false;  // some value may not have its dimensions in row-major order
 
  private:
   struct Slot {

@@ -24,6 +24,12 @@ nb::object new_array(const char* function, std::span<const nb::handle> arrays,
     trace.check_library(arrays);
     std::vector<Expr> values;
     for (const nb::handle x : arrays) values.push_back(trace.expr(x, site));
+    // The step may take views of them. Under autograd, one of an input would bar a write to that.
+    const Adapter& library = *trace.segment.adapter;
+    for (Expr& value : values) {
+      if (library.writes_by_copy && !library.is_immutable && value.recording->input_slot(value))
+        value = astype(value, value.dtype);
+    }
     trace.segment.elementwise = false;
     return trace.result(record(values), {});
   });
@@ -81,9 +87,19 @@ nb::object contiguous(nb::handle x, nb::handle remake) {
   return new_array("contiguous", {&x, 1}, [&](const auto& values) { return copied(values[0]); });
 }
 
+// Of a computed value, for a step whose result a library lays out so.
+nb::object in_row_major_order(nb::handle x) {
+  if (!Trace::require({"a step", "x"}).segment.has_other_orders) return nb::borrow(x);
+  return new_array("contiguous", {&x, 1},
+                   [](const auto& values) { return values[0].recording->contiguous(values[0]); });
+}
+
 nb::object permute(nb::handle x, nb::handle axes, nb::handle remake) {
   const Dims order = to_dims(axes);
-  return new_view(x, Form::view, remake, [&](Expr whole) { return transpose(whole, order); });
+  return new_view(x, Form::view, remake, [&](Expr whole) {
+    Trace::current()->segment.has_other_orders = true;
+    return transpose(whole, order);
+  });
 }
 
 nb::object expand(nb::handle x, nb::handle extents, nb::handle remake) {
@@ -96,6 +112,11 @@ nb::object join(nb::handle arrays, i64 axis, bool stacks) {
   const Objects kept = to_objects(arrays);
   const std::vector<nb::handle> parts(kept.begin(), kept.end());
   return new_array(stacks ? "stack" : "concat", parts, [&](const std::vector<Expr>& values) {
+    // NumPy's would have its parts' order, and that decides whether a reshape of it is a view.
+    const Trace& trace = *Trace::current();
+    if (trace.by_library && trace.can_break() && trace.segment.adapter->has_scalars &&
+        trace.segment.has_other_orders && !values.empty() && values[0].shape().size() > 1)
+      throw Break("fuse: a join of NumPy's keeps the order of transposed arrays");
     return stacks ? stack(values, axis) : concat(values, axis);
   });
 }
@@ -127,6 +148,7 @@ nb::object full(nb::handle like, nb::handle extents, nb::handle value, nb::handl
 void bind_shapes(nb::module_& module) {
   module.def("reshape", reshape);
   module.def("contiguous", contiguous);
+  module.def("in_row_major_order", in_row_major_order);
   module.def("permute", permute);
   module.def("expand", expand);
   module.def("join", join);

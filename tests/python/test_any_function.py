@@ -213,6 +213,7 @@ nn.utils.parameters_to_vector([x, y])
 x.topk(2), x.sort(), x.max(1), x.median(), k.unique()
 x.max(1).values+x.min(dim=1)[0]
 torch.max(x, y), torch.min(x), torch.where(m, x, 0.), torch.where(m)
+x.T.softmax(1).stride(), x.T.cumsum(0).stride(), F.layer_norm(x.T, (4,)).stride()
 x.triu(), torch.tril(x), x.diag(), x.repeat(2, 1), x.repeat_interleave(2, 0), x.tile(2)
 x.to(x.device), x.to(y), x.cpu(), x.to('cpu', torch.float64), x.to(device=x.device, dtype=x.dtype)
 x.type_as(y), x.type(torch.float64), x.type()
