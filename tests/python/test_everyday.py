@@ -32,7 +32,10 @@ def compute(device, name, *arguments):
 def test_integers_are_numpys(dtype, device, rng):
     x, y = np.array([[0, 0, 1, 1], [0, 1, 0, 1]], bool) if dtype.kind == "b" else pairs(rng, dtype)
     for name in DIVISIONS + BITWISE:
-        assert_same(compute(device, name, x, y), getattr(np, name)(x, y), name)
+        expected = getattr(np, name)(x, y)
+        if device.is_torch and expected.dtype != dtype:  # of bools
+            expected = expected.astype(np.int64)
+        assert_same(compute(device, name, x, y), expected, name)
     assert_same(compute(device, "bitwise_invert", x), ~x)
     assert_same(compute(device, "nan_to_num", x), x)
 
@@ -93,7 +96,8 @@ def test_isclose(dtype, device, rng):
     x, y = pairs(rng, dtype)
     y = np.concatenate([y, (x * (1 + rng.uniform(-2e-5, 2e-5, x.size))).astype(dtype)])
     x = np.concatenate([x, x])
-    assert_same(compute(device, "isclose", x, y), np.isclose(x, y))
+    rounded = np.float32 if device.is_torch and dtype.kind == "i" else dtype  # as PyTorch promotes
+    assert_same(compute(device, "isclose", x, y), np.isclose(x.astype(rounded), y.astype(rounded)))
     for options in {"equal_nan": True}, {"rtol": 0.5, "atol": 2}:
         assert_same(lb.isclose(x, y, **options), np.isclose(x, y, **options))
 
