@@ -20,10 +20,13 @@ from lastbit.bench.candidates import candidates
 from lastbit.bench.functions import all_functions
 from lastbit.bench.suites import distributions
 from lastbit.bench.timing import Call
+from torch import Tensor
+from torch.nn import functional
 
 SIDE = 1 << 13
 SIZE = SIDE * SIDE
 SIZES = [1000, 10_000, 100_000, 1_000_000, 10_000_000, SIZE]
+LENGTHS = [100, 1000, 4096, 16_384, 50_257, 131_072]
 DTYPES = [torch.bfloat16, torch.float32, torch.float64]
 
 
@@ -97,6 +100,32 @@ def layouts(dtype: torch.dtype) -> Iterator[Row]:
         ("sum of rows of 64", square.view(-1, 64), 1),
     ]:
         yield Row(name, 1, partial(lb.sum, x, axis), partial(torch.sum, x, axis))
+
+
+def rows(dtype: torch.dtype) -> Iterator[Row]:
+    """Twice as many elements, so that the longest rows are still many."""
+
+    def rms_norm(x: Tensor, weight: Tensor) -> Tensor:
+        return functional.rms_norm(x, weight.shape, weight, 1e-5)
+
+    def layer_norm(x: Tensor, weight: Tensor) -> Tensor:
+        return functional.layer_norm(x, weight.shape, weight, weight)
+
+    memory = uniform(dtype, 2 * SIZE)
+    for length in LENGTHS:
+        x = memory[: 2 * SIZE // length * length].view(-1, length)
+        read = x.numel() / SIZE
+        for name in "sum", "logsumexp", "softmax", "cumsum":
+            ours, peer = (partial(getattr(library, name), x, 1) for library in (lb, torch))
+            moved = read if name in ("sum", "logsumexp") else 2 * read
+            yield Row(f"{name}, {length:,}", moved, ours, peer)
+        for norm in rms_norm, layer_norm:
+            ours, peer = (partial(f, x, x[0].clone()) for f in (lb.fuse(norm, strict=True), norm))
+            yield Row(f"{norm.__name__}, {length:,}", 2 * read, ours, peer)
+    x = memory.view(SIDE, -1)
+    for name in "softmax", "cumsum":
+        ours, peer = (partial(getattr(library, name), x, 0) for library in (lb, torch))
+        yield Row(f"{name} of columns", 4, ours, peer)
 
 
 def in_copies(row: Row, copy: Call) -> str:
@@ -212,7 +241,9 @@ def print_first_calls() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "sections", nargs="*", help="functions, distributions, layouts, sizes, huge, host or first"
+        "sections",
+        nargs="*",
+        help="functions, distributions, layouts, rows, sizes, huge, host, first",
     )
     parser.add_argument(
         "--function", nargs="+", default=[], help="the distribution functions to time"
@@ -223,6 +254,7 @@ def main() -> None:
         "functions": partial(print_table, functions),
         "distributions": partial(print_distributions, options.function),
         "layouts": partial(print_table, layouts),
+        "rows": partial(print_table, rows),
         "sizes": print_sizes,
         "huge": print_huge,
         "host": partial(print_host_times, options.compile),

@@ -74,6 +74,7 @@ def numpy_names() -> SimpleNamespace:
         log_gammaincc=lambda *args: np.log(scipy.special.gammaincc(*args)),
         log_poch=lambda x, n: scipy.special.gammaln(x + n) - scipy.special.gammaln(x),
         stdtrit=scipy.special.stdtrit,
+        take_along_axis=np.take_along_axis,
         derivative=derivative,
     )
 
@@ -98,6 +99,7 @@ def torch_names(compiled: bool) -> SimpleNamespace:
         gelu=torch.nn.functional.gelu,
         silu=torch.nn.functional.silu,
         rsqrt=torch.rsqrt,
+        take_along_axis=torch.take_along_dim,
         normal_like=lambda x, seed: torch.randn_like(x),
         nextafter=lambda x, y: torch.nextafter(x, x.new_full((), y)),
         uniform_like=lambda x, seed: torch.rand_like(x),
@@ -120,6 +122,7 @@ def jax_names() -> SimpleNamespace:
         gelu=partial(jax.nn.gelu, approximate=False),
         silu=jax.nn.silu,
         rsqrt=jax.lax.rsqrt,
+        take_along_axis=jax.numpy.take_along_axis,
         normal_like=lambda x, seed: random.normal(random.key(seed), x.shape, x.dtype),
         log_betainc=lambda *args: jax.numpy.log(jax.scipy.special.betainc(*args)),
         log_gammaincc=lambda *args: jax.numpy.log(jax.scipy.special.gammaincc(*args)),

@@ -42,12 +42,10 @@ class Input:
     low: float
     high: float
     # Or "row", "column", "points" (a column of a matrix), "wide" (twice the columns), "counts",
-    # "tails", "classes" (the columns' numbers) or "labels" (one of those per row).
+    # "tails" or "labels" (a column's number per row).
     kind: str = "matrix"
 
     def make(self, rows: int, columns: int, dtype: str, place: int) -> Array:
-        if self.kind == "classes":
-            return np.arange(columns)
         if self.kind == "labels":
             return np.random.default_rng(0).integers(columns, size=rows)
         shapes = {"row": [columns], "column": [rows], "points": [rows, 1]}
@@ -115,11 +113,11 @@ def _rotary_both_ways(example: Any, x: Any, cos: Any, sin: Any, *dy: Any) -> Any
 def _row_workloads() -> Iterator[Workload]:
     signed, row = Input(-3, 3), Input(0.5, 1.5, "row")
     head = partial(Workload, example="language_model_head", dtype="bfloat16", has_rows=True)
-    classes = [signed, Input(0, 0, "labels"), Input(0, 0, "classes")]
+    logits = [signed, Input(0, 0, "labels")]
     for name, entry, inputs, count, dy, moved, columns in [
         ("RMSNorm", "rms_norm", [signed, row], 2, signed, (2, 5), 4096),
         ("LayerNorm", "layer_norm", [signed, row, row], 3, signed, (2, 5), 4096),
-        ("cross-entropy", "cross_entropy", classes, 1, Input(0, 1, "column"), (1, 3), 50_257),
+        ("cross-entropy", "cross_entropy", logits, 1, Input(0, 1, "column"), (1, 3), 50_257),
     ]:
         each = partial(head, columns=columns)
         yield each(name, entry=entry, inputs=inputs, moved=moved[0])

@@ -28,10 +28,9 @@ def rotary(x: Any, cos: Any, sin: Any) -> tuple[Any, Any]:
 
 
 @lb.fuse
-def cross_entropy(logits: Any, labels: Any, classes: Any) -> Any:
-    """A loss per row. `classes` counts the columns, so that a comparison picks each label's."""
-    chosen = lb.where(classes == labels[:, None], logits, 0)
-    return lb.logsumexp(logits, -1) - lb.sum(chosen, -1)
+def cross_entropy(logits: Any, labels: Any) -> Any:
+    """A loss per row."""
+    return lb.logsumexp(logits, -1) - lb.take_along_axis(logits, labels[:, None], 1)[:, 0]
 
 
 if __name__ == "__main__":
@@ -40,10 +39,10 @@ if __name__ == "__main__":
         weight, bias = torch.ones_like(x[0]), torch.zeros_like(x[0])
         angles = torch.arange(16)[:, None] * 1e4 ** -(torch.arange(32) / 32)
         embedding = torch.randn(64, CLASSES, dtype=torch.bfloat16) / 8
-        labels, classes = torch.randint(CLASSES, (16,)), torch.arange(CLASSES)
+        labels = torch.randint(CLASSES, (16,))
 
     halves = rotary(rms_norm(x, weight), angles.cos().to(x.dtype), angles.sin().to(x.dtype))
     logits = layer_norm(torch.cat(halves, -1), weight, bias) @ embedding
-    loss = cross_entropy(logits, labels, classes).float().mean()
+    loss = cross_entropy(logits, labels).float().mean()
     (slope,) = torch.autograd.grad(loss, x)  # no probabilities were saved for this
     print(f"loss {loss.item():.2f} over {CLASSES:,} classes; |dx| {slope.norm():g}")

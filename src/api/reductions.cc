@@ -153,10 +153,12 @@ Expr variance(Rows& rows) {
 // Every shift gives the same function, so this one needs no derivative.
 Expr shift_of(Rows& rows, const Expr& x) { return stop_gradient(rows.kept(Op::maximum, x)); }
 
+Expr exp_of_shifted(const Expr& d) { return detail::record(Op::exp_nonpositive, d); }
+
 // log Σ exp(d), where the greatest d is 0. The terms that are 1 are counted apart, or their sum
 // with the small ones would round those away.
 Expr log_of_total(Rows& rows, const Expr& d, Expr (Rows::*reduce)(Op, const Expr&)) {
-  const Expr e = exp(d);
+  const Expr e = exp_of_shifted(d);
   const Expr whole = floor(e);
   const Expr ones = (rows.*reduce)(Op::add, whole);
   return log1p((rows.*reduce)(Op::add, e - whole) + (ones - 1));
@@ -173,7 +175,7 @@ Expr log_sum_exp(Rows& rows) {
 
 Expr softmax(Rows& rows) {
   const Expr x = rows.reals();
-  const Expr e = exp(x - shift_of(rows, x));
+  const Expr e = exp_of_shifted(x - shift_of(rows, x));
   return e * reciprocal(rows.kept(Op::add, e));
 }
 

@@ -122,9 +122,23 @@ Derivative Masking::convert(Derivative x, DType dtype) {
 }
 
 Derivative Masking::scatter(const Derivative& x, ShapeId terms, const Node& step, i64 extent) {
+  const IndexedAxis axis = IndexedAxis::of(step);
+  const Dims& shape = graph_.shapes[terms];
+  if (shape[shape.size() - axis.from_end] == 1 && extent != 0) {
+    // One term a row, as a label picks it: a comparison places that, in the pass that needs it.
+    const NodeId is_chosen = graph_.one_hot(step.args[1], axis, extent);
+    const auto placed = [&](NodeId node) {
+      const DType dtype = graph_.nodes[node].dtype;
+      const NodeId term = graph_.broadcast(node, terms);
+      const NodeId zero = graph_.literal(0, dtype);
+      return graph_.infer_shapes(
+          graph_.add(Kind::apply, dtype, {is_chosen, term, zero}, Op::where));
+    };
+    const NodeId total = placed(applied(x));
+    return applied_by(total, placed(all(x)));
+  }
   const auto added = [&](NodeId node) {
-    return graph_.scatter(graph_.broadcast(node, terms), step.args[1], IndexedAxis::of(step),
-                          extent);
+    return graph_.scatter(graph_.broadcast(node, terms), step.args[1], axis, extent);
   };
   const NodeId total = added(applied(x));
   const NodeId count = added(graph_.convert(all(x), DType::float32));

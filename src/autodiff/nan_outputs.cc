@@ -32,7 +32,9 @@ NanOutputs::NanOutputs(Graph& graph, ChainRule& chain)
       if (node.args[k] < chain.first()) continue;
       const Facts& given = facts(node.args[k]);
       own.has_domain |= given.has_domain;
-      own.cost = std::max(own.cost, given.cost);
+      const bool is_broadcast =
+          given.cost > own.cost && graph.dims(node.args[k]).product() < graph.dims(id).product();
+      if (!is_broadcast) own.cost = std::max(own.cost, given.cost);
       if ((read >> k & 1) != 0) continue;
       own.may_be_false_nan |=
           chain.is_active(node.args[k]) ? given.may_be_false_nan : given.has_domain;

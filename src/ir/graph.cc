@@ -167,6 +167,20 @@ NodeId Graph::scatter(NodeId x, NodeId positions, IndexedAxis axis, i64 extent) 
                     shapes.id_of(shape));
 }
 
+// A gather from the count 1, 2, ... wraps and checks the positions. One out of range gives 0.
+NodeId Graph::one_hot(NodeId positions, IndexedAxis axis, i64 extent) {
+  Dims shape = Dims::filled(dims(positions).size(), 1);
+  Dims steps = Dims::filled(shape.size(), 0);
+  shape[shape.size() - axis.from_end] = extent;
+  steps[shape.size() - axis.from_end] = 1;
+  const Window from_one{.shape = shape, .sources = {}, .steps = steps, .starts = {1}};
+  const NodeId count = convert(
+      add_windowed({.kind = Kind::index, .dtype = DType::uint64}, from_one, shapes.id_of(shape)),
+      extent >> 31 == 0 ? DType::int32 : DType::int64);
+  const NodeId chosen = gather(count, positions, axis);
+  return infer_shapes(add(Kind::apply, DType::boolean, {count, chosen}, Op::equal));
+}
+
 NodeId Graph::reduce(Op combiner, NodeId x, u64 axes, const Dims& shape, bool keepdims) {
   const DType dtype = nodes[x].dtype;
   if (dims(x).product() == 0) {  // of the extremes, only `any` and `all` come here with a result

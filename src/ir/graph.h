@@ -83,6 +83,8 @@ struct Graph : Builder {
   NodeId gather(NodeId x, NodeId positions, IndexedAxis axis);
   // Its transpose, into that many elements along the axis. The positions broadcast to x.
   NodeId scatter(NodeId x, NodeId positions, IndexedAxis axis, i64 extent);
+  // Whether each of that many elements along the axis is at its row's one position.
+  NodeId one_hot(NodeId positions, IndexedAxis axis, i64 extent);
   // Over the axes whose bit is set. The result has `shape`: with those axes of extent 1, or the
   // leading ones of them dropped, or with `keepdims` false all of them.
   NodeId reduce(Op combiner, NodeId x, u64 axes, const Dims& shape, bool keepdims);

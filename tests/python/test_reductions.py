@@ -179,6 +179,28 @@ def test_a_gpu_gives_the_same_bits(name, dtype, gpu, rng):
         assert_same(gpu.get(f(gpu.put(x), axis)), f(x, axis), (shape, axis))
 
 
+@pytest.mark.parametrize("dtype", FLOATS[1:], ids=str)
+def test_long_rows_with_shared_weights_on_a_gpu(dtype, gpu, rng):
+    f = lb.fuse(lambda x, w: lb.cumsum(x * w - lb.mean(x * w, -1, True)) + w)
+    for terms in 2048, 5003, 20_000, 70_001:
+        x, w = random_values(rng, dtype, (17, terms)), random_values(rng, dtype, (terms + 1,))
+        for start in 0, 1:
+            found = f(gpu.put(x), gpu.put(w)[start : start + terms])
+            assert_same(gpu.get(found), f(x, w[start : start + terms]), terms)
+
+
+def test_a_scan_carries_through_several_digits_on_a_gpu(gpu, rng):
+    x = random_values(rng, "float64", (2, 5_000_001))
+    assert_same(gpu.get(lb.cumsum(gpu.put(x))), lb.cumsum(x))
+
+
+def test_masked_and_subnormal_terms_of_a_softmax(device):
+    for dtype, least in ("float32", -110), ("float64", -750):
+        x = np.concatenate([[0, -np.inf, -1e30], np.linspace(least, least + 50, 4093)])
+        x = x.astype(dtype)  # the total rounds to 1
+        assert_same(device.get(lb.softmax(device.put(x))), lb.exp(x))
+
+
 def test_the_other_combiners_and_draws_on_a_gpu(gpu, rng):
     @lb.fuse
     def f(x, counts):

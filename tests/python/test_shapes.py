@@ -195,6 +195,22 @@ def test_every_dtype_is_moved_as_it_is(rng, device, dtype):
     assert_same(device.get(lb.stack([device.put(x)] * 2, 2)), np.stack([x, x], 2))
 
 
+def test_the_gradient_of_one_pick_a_row_needs_no_array_of_its_own(rng, device):
+    def loss(x, labels):
+        return lb.logsumexp(x, 1, keepdims=True) - lb.take_along_axis(x, labels, 1)
+
+    x, labels = rng.random((5, 7)), np.array([[0], [6], [-1], [-7], [3]])
+    expected = lb.softmax(x) - (np.arange(7) == labels % 7)
+    found = device.get(lb.grad(loss)(device.put(x), device.put(labels)))
+    np.testing.assert_allclose(found, expected, rtol=1e-14)
+    assert "scatter" not in lb.grad(loss).program(x, labels)
+    with pytest.raises(IndexError):
+        lb.grad(loss)(x, labels + 1)
+    # An element that is not picked adds exactly 0, though its slope is infinite.
+    roots = lb.grad(lambda x, k: lb.take(lb.sqrt(x), k))(np.array([0.0, 4.0]), np.array([1]))
+    assert roots.tolist() == [0, 0.25]
+
+
 def test_misaligned_arrays_are_gathered(rng):
     x, k = np.zeros(81, "u1")[1:].view("f8"), np.zeros(49, "u1")[1:].view("i8")
     x[:], k[:] = rng.random(10), rng.integers(0, 10, 6)

@@ -298,7 +298,7 @@ def test_language_model_head(device, rng):
     functional = torch.nn.functional
     x, (weight, bias) = bfloat16_normals(rng, 3, 96), bfloat16_normals(rng, 2, 96)
     logits = bfloat16_normals(rng, 3, module.CLASSES)
-    labels, classes = np.array([0, 777, module.CLASSES - 1]), np.arange(module.CLASSES)
+    labels = np.array([0, 777, module.CLASSES - 1])
 
     def turned(x, cos, sin):
         return (torch.complex(*x.chunk(2, -1)) * torch.complex(cos, sin)).imag
@@ -308,7 +308,7 @@ def test_language_model_head(device, rng):
         (module.layer_norm, lambda x, *w: functional.layer_norm(x, (96,), *w), [x, weight, bias]),
         (lambda *a: module.rotary(*a)[1], turned, [x, weight[:48], bias[:48]]),
         (
-            lambda x: module.cross_entropy(x, device.put(labels), device.put(classes)),
+            lambda x: module.cross_entropy(x, device.put(labels)),
             lambda x: functional.cross_entropy(x, torch.tensor(labels), reduction="none"),
             [logits],
         ),

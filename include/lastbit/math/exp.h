@@ -1,6 +1,7 @@
 // exp, exp2 and expm1.
 #pragma once
 
+#include "lastbit/math/exact.h"
 #include "lastbit/math/exp_core.h"
 #include "lastbit/math/tables/exp.h"
 #include "lastbit/math/underflow.h"
@@ -74,6 +75,19 @@ LASTBIT_FN F exp(F x) {
   return unless_rare(
       abs(x) > kExpNormal<F>, [](F a) { return exp_normal(a); },
       [](F a) { return exp_extended(a); }, x);
+}
+
+// The same bits for x <= 0 or NaN, as in a softmax. A GPU's thread does without a branch, which
+// would cost it more than the scaling, and which masked logits would take.
+template <class F>
+LASTBIT_FN F exp_nonpositive(F x) {
+  if constexpr (F::kLanes == 1) {
+    const auto [k, power, r] = exp_reduce<1, 64>(maximum(x, F(kExpVanished<F>)));
+    return polynomial<kExpSeries<Element<F>>>(fnma(k, kExpLn2Rest<Element<F>>, r)) * power *
+           Element<F>(0x1p-64);
+  } else {
+    return exp(x);
+  }
 }
 
 // 2^k and 2^r, where r = x - round(x) is exact.

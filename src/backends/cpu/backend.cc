@@ -23,7 +23,7 @@ class RowExecutable final : public Executable {
       for (int k = kernel_.input_count; pass.outputs_are_fresh && k < std::ssize(pass.views); ++k) {
         if (!kernel_.operands[k].is_per_row) ask_for_huge_pages(plan, k);
       }
-      run_rows(schedule_, plan, pass.numbers, Crew(time, &library));
+      run_rows(schedule_, plan, pass.numbers, ParallelFor(time, &library));
     });
   }
 

@@ -96,8 +96,8 @@ bool Block::is_read_after(int output) const {
 
 void Block::gather(int input, const Piece& piece, i64 offset) {
   const Schedule::Input& kind = job_.schedule.inputs[input];
-  const Movers& movers = *job_.schedule.target.movers;
-  const Move move = kind.is_index ? movers.count : movers.move[std::countr_zero<u32>(kind.size)];
+  const MoveKernels& moves = *job_.schedule.target.moves;
+  const Move move = kind.is_index ? moves.count : moves.move[std::countr_zero<u32>(kind.size)];
   move({buffer(input) + offset * kind.size, kind.size, kind.size * piece.columns}, grid(input),
        piece.columns, piece.rows);
 }
@@ -106,13 +106,13 @@ void Block::scatter(int output, const Piece& piece, i64 offset) {
   const Schedule::Result& result = job_.schedule.outputs[output];
   const int size = size_of(result.dtype);
   const int operand = job_.plan.input_count() + output;
-  const Movers& movers = *job_.schedule.target.movers;
+  const MoveKernels& moves = *job_.schedule.target.moves;
   char* const values = buffer(result.buffer) + offset * size;
   if (job_.streams && is_dense(operand, piece)) {
-    movers.stream(at_[operand], values, piece.size() * size);
+    moves.stream(at_[operand], values, piece.size() * size);
   } else {
-    movers.move[std::countr_zero<u32>(size)](grid(operand), {values, size, size * piece.columns},
-                                             piece.columns, piece.rows);
+    moves.move[std::countr_zero<u32>(size)](grid(operand), {values, size, size * piece.columns},
+                                            piece.columns, piece.rows);
   }
 }
 
@@ -167,7 +167,7 @@ void Block::run(const Piece& piece) {
   const Plan& plan = job_.plan;
   job_.plan.seek(piece.first, at_);
   if (schedule.is_plain_copy) {
-    schedule.target.movers->move[std::countr_zero<u32>(schedule.widest)](
+    schedule.target.moves->move[std::countr_zero<u32>(schedule.widest)](
         grid(plan.input_count()), grid(0), piece.columns, piece.rows);
     return;
   }

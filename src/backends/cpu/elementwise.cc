@@ -58,10 +58,10 @@ bool suits_one_step(const Job& job) {
   return true;
 }
 
-void run_one_step(const Job& job, const Crew& crew) {
+void run_one_step(const Job& job, const ParallelFor& parallel) {
   const Plan& plan = job.plan;
   const auto operand_count = static_cast<int>(plan.operands().size());
-  crew.share(pieces_of(plan.size(), kGroup), [&](i64 begin, i64 end) {
+  parallel.run(pieces_of(plan.size(), kGroup), [&](i64 begin, i64 end) {
     OneStep step(job.schedule, job.numbers);
     // NOLINTBEGIN(cppcoreguidelines-pro-type-member-init): written before they are read
     std::array<char*, kMostStreams> corner;
@@ -80,12 +80,12 @@ void run_one_step(const Job& job, const Crew& crew) {
 }
 
 // Threads share groups of elements, wherever the rows end.
-void run_rows(const Job& job, const Crew& crew) {
+void run_rows(const Job& job, const ParallelFor& parallel) {
   const Plan& plan = job.plan;
   const Schedule& schedule = job.schedule;
   const i64 width = plan.extent(0);
   const i64 capacity = row_capacity(job);
-  crew.share(pieces_of(plan.size(), kGroup), [&](i64 begin, i64 end) {
+  parallel.run(pieces_of(plan.size(), kGroup), [&](i64 begin, i64 end) {
     Block block(job, capacity);
     const i64 most = schedule.is_plain_copy ? width : capacity;
     const i64 last = std::min(end * kGroup, plan.size());
@@ -113,13 +113,13 @@ void run_rows(const Job& job, const Crew& crew) {
 }
 
 // Many whole rows to a block: if it can be, so many that it is whole groups too.
-void run_short_rows(const Job& job, const Crew& crew) {
+void run_short_rows(const Job& job, const ParallelFor& parallel) {
   const i64 width = job.plan.extent(0);
   const i64 capacity = block_capacity(job.schedule, thresholds().block_bytes / job.schedule.widest);
   const i64 both = std::lcm(width, kGroup);
   const i64 unit = both <= capacity ? both : std::min(width, capacity);
   const i64 length = std::max<i64>(1, std::min(capacity, gathering_capacity(job)) / unit) * unit;
-  crew.share(pieces_of(job.plan.size(), length), [&](i64 begin, i64 end) {
+  parallel.run(pieces_of(job.plan.size(), length), [&](i64 begin, i64 end) {
     Block block(job, capacity);
     for (i64 k = begin; k < end; ++k)
       block.run_range(k * length, std::min(length, job.plan.size() - k * length));
@@ -128,7 +128,7 @@ void run_short_rows(const Job& job, const Crew& crew) {
 
 // Rectangles of about `bytes` per operand, with at least `least_rows` rows where they fit.
 // The columns past a tile's last whole group run apart, so that the rest can run row by row.
-void run_tiles(const Job& job, const Crew& crew, i64 bytes, i64 least_rows) {
+void run_tiles(const Job& job, const ParallelFor& parallel, i64 bytes, i64 least_rows) {
   const Plan& plan = job.plan;
   const i64 width = plan.extent(0);
   const i64 height = plan.extent(1);
@@ -144,7 +144,7 @@ void run_tiles(const Job& job, const Crew& crew, i64 bytes, i64 least_rows) {
   const int output = plan.input_count();
   const bool planes_are_closer =
       plan.rank() > 2 && plan.stride(output, 2) < plan.stride(output, 1) && width < kGroup;
-  crew.share(planes * across * down, [&](i64 begin, i64 end) {
+  parallel.run(planes * across * down, [&](i64 begin, i64 end) {
     Block block(job, capacity);
     for (i64 k = begin; k < end; ++k) {
       const i64 column = k % across * columns;
@@ -180,27 +180,27 @@ int longest_outer_dimension(const Plan& plan) {
 
 }  // namespace
 
-void run_elementwise(const Job& job, const Crew& crew) {
+void run_elementwise(const Job& job, const ParallelFor& parallel) {
   const Plan& plan = job.plan;
   const i64 width = plan.extent(0);
   if (suits_one_step(job)) {
-    run_one_step(job, crew);
+    run_one_step(job, parallel);
   } else if (counts_down_columns(job)) {
-    run_tiles({job.schedule, Plan(plan, 1, 0), job.numbers}, crew, kTileBytes, kGroup);
+    run_tiles({job.schedule, Plan(plan, 1, 0), job.numbers}, parallel, kTileBytes, kGroup);
   } else if (width * plan.extent(1) < kShortRow && longest_outer_dimension(plan) != 1) {
     const Plan turned(plan, longest_outer_dimension(plan), 1);
-    run_tiles({job.schedule, turned, job.numbers}, crew, thresholds().block_bytes, 1);
+    run_tiles({job.schedule, turned, job.numbers}, parallel, thresholds().block_bytes, 1);
   } else if (plan.is_transposed()) {
     // Narrow tiles are gathered whole, best into L1; but far operands need long runs.
     const bool is_near = plan.size() * job.schedule.widest <= kNearBytes;
-    run_tiles(job, crew,
+    run_tiles(job, parallel,
               width < Block::kDirectRow && is_near ? thresholds().block_bytes : kTileBytes, kGroup);
   } else if (width >= kLongRow || plan.extent(1) == 1) {
-    run_rows(job, crew);
+    run_rows(job, parallel);
   } else if (width >= kShortRow) {
-    run_tiles(job, crew, kBandBytes, 1);
+    run_tiles(job, parallel, kBandBytes, 1);
   } else {
-    run_short_rows(job, crew);
+    run_short_rows(job, parallel);
   }
 }
 

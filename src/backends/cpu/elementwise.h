@@ -6,6 +6,6 @@
 
 namespace lastbit::cpu {
 
-void run_elementwise(const Job& job, const Crew& crew);
+void run_elementwise(const Job& job, const ParallelFor& parallel);
 
 }  // namespace lastbit::cpu

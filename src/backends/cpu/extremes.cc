@@ -17,13 +17,13 @@ constexpr i64 kLeastTerms = 64;
 constexpr double kCost = 2;
 
 // Threads take a piece of the row each, and the pieces' extremes are a row again.
-i64 find_together(Find find, const char* row, i64 terms, int size, const Crew& crew) {
-  const i64 each = pieces_of(terms, crew.tasks_wanted());
+i64 find_together(Find find, const char* row, i64 terms, int size, const ParallelFor& parallel) {
+  const i64 each = pieces_of(terms, parallel.tasks_wanted());
   const i64 count = pieces_of(terms, each);
   std::vector<i64> places(count);
   std::vector<i64> memory(count);
   auto* const extremes = reinterpret_cast<char*>(memory.data());
-  crew.share(count, [&](i64 begin, i64 end) {
+  parallel.run(count, [&](i64 begin, i64 end) {
     for (i64 k = begin; k < end; ++k) {
       places[k] = k * each + find(row + k * each * size, std::min(each, terms - k * each));
       std::memcpy(extremes + k * size, row + places[k] * size, size);
@@ -68,13 +68,14 @@ void find_extremes(Op combiner, const View& x, u64 axes, const View& positions, 
   };
   const double time = nanoseconds(kCost, plan);
   compute(time, library, [&] {
-    const Crew crew(time, &library);
-    if (rows < crew.tasks_wanted()) {
+    const ParallelFor parallel(time, &library);
+    if (rows < parallel.tasks_wanted()) {
       const int size = size_of(x.dtype);
-      return each_row(0, rows,
-                      [&](const char* row) { return find_together(find, row, terms, size, crew); });
+      return each_row(0, rows, [&](const char* row) {
+        return find_together(find, row, terms, size, parallel);
+      });
     }
-    crew.share(rows, [&](i64 begin, i64 end) {
+    parallel.run(rows, [&](i64 begin, i64 end) {
       each_row(begin, end, [&](const char* row) { return find(row, terms); });
     });
   });

@@ -88,7 +88,7 @@ void IndexedExecutable::run(const Pass& pass, Library& library) const {
   compute(time, library, [&] {
     if (!walk.gathers) return work(0, plan.size());
     ask_for_huge_pages(plan, kTarget);
-    Crew(time, &library).share(plan.size(), work);
+    ParallelFor(time, &library).run(plan.size(), work);
   });
   if (bad != nullptr)
     refuse<IndexError>("take", "index ", load<i64>(bad), " is out of range for extent ",

@@ -44,7 +44,7 @@ void MapExecutable::run(const Plan& plan, std::span<const u64> numbers, bool out
   for (int k = plan.input_count(); outputs_are_fresh && k < std::ssize(plan.operands()); ++k)
     ask_for_huge_pages(plan, k);
   run_elementwise({schedule_, plan, numbers, !outputs_are_fresh && pays_to_stream(schedule_, plan)},
-                  Crew(nanoseconds(schedule_.cost_with(numbers), plan), polled));
+                  ParallelFor(nanoseconds(schedule_.cost_with(numbers), plan), polled));
 }
 
 bool MapExecutable::run_if_trivial(std::span<const View* const> views, i64 size,

@@ -14,7 +14,7 @@ void move_row(const Schedule& schedule, const Grid& to, const Grid& from, int si
   if (to.along == from.along) {
     std::memcpy(to.data, from.data, count * size);
   } else {
-    schedule.target.movers->move[std::countr_zero<u32>(size)](to, from, count, 1);
+    schedule.target.moves->move[std::countr_zero<u32>(size)](to, from, count, 1);
   }
 }
 

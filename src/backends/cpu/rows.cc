@@ -245,7 +245,7 @@ class Worker {
     const Place place = result.sink.place;
     if (place.kind != Place::Kind::operand) return;
     const auto operand = static_cast<int>(place.index);
-    active_target().movers->move[std::countr_zero<u32>(result.size)](
+    active_target().moves->move[std::countr_zero<u32>(result.size)](
         {tile.corners[operand], job_.plan.stride(operand, job_.plan.row_rank()), 0},
         {total_of(tile, result), result.size, 0}, tile.count, 1);
   }
@@ -277,7 +277,7 @@ class Worker {
 };
 
 // Too few tiles for the threads, or too long for a round: all take each sweep together.
-void run_in_segments(const Job& job, const Crew& crew) {
+void run_in_segments(const Job& job, const ParallelFor& parallel) {
   std::pmr::monotonic_buffer_resource memory;
   std::vector<Tile> tiles;
   tiles.reserve(job.tiling.tiles);
@@ -291,7 +291,7 @@ void run_in_segments(const Job& job, const Crew& crew) {
       }
     }
     if (sweep == job.schedule.sweeps) return;
-    crew.share(job.tiling.tiles * job.segments, [&](i64 begin, i64 end) {
+    parallel.run(job.tiling.tiles * job.segments, [&](i64 begin, i64 end) {
       Worker worker(job);
       for (i64 task = begin; task < end; ++task)
         worker.run_sweep(tiles[task / job.segments], sweep, task % job.segments);
@@ -302,18 +302,18 @@ void run_in_segments(const Job& job, const Crew& crew) {
 }  // namespace
 
 void run_rows(const RowSchedule& schedule, const Plan& plan, std::span<const u64> numbers,
-              const Crew& crew) {
+              const ParallelFor& parallel) {
   Job job{schedule, plan, numbers, Tiling(plan, schedule.needs)};
   const Tiling& tiling = job.tiling;
   // A row that is swept again should stay with one thread, and its cache.
-  const i64 wanted = schedule.sweeps > 1 ? 2 * crew.threads() - 2 : crew.tasks_wanted();
+  const i64 wanted = schedule.sweeps > 1 ? 2 * parallel.threads() - 2 : parallel.tasks_wanted();
   if (tiling.tiles < wanted && tiling.blocks > 1 && !schedule.needs.has_scans) {
-    const i64 each = pieces_of(tiling.blocks, pieces_of(crew.tasks_wanted(), tiling.tiles));
+    const i64 each = pieces_of(tiling.blocks, pieces_of(parallel.tasks_wanted(), tiling.tiles));
     job.blocks_per_segment = static_cast<i64>(std::bit_ceil<u64>(each));
     job.segments = pieces_of(tiling.blocks, job.blocks_per_segment);
   }
-  if (job.segments > 1) return run_in_segments(job, crew);
-  crew.share(tiling.tiles, [&](i64 begin, i64 end) { Worker(job).run_tiles(begin, end); });
+  if (job.segments > 1) return run_in_segments(job, parallel);
+  parallel.run(tiling.tiles, [&](i64 begin, i64 end) { Worker(job).run_tiles(begin, end); });
 }
 
 }  // namespace lastbit::cpu

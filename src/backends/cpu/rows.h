@@ -9,6 +9,6 @@
 namespace lastbit::cpu {
 
 void run_rows(const RowSchedule& schedule, const Plan& plan, std::span<const u64> numbers,
-              const Crew& crew);
+              const ParallelFor& parallel);
 
 }  // namespace lastbit::cpu

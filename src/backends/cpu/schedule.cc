@@ -128,13 +128,13 @@ void Schedule::add_step(const Program& program, const Node& node, Step& step) {
   const auto from = static_cast<int>(program.nodes[node.arguments().back()].dtype);
   const int order = std::countr_zero<u32>(size_of(node.dtype));
   if (node.kind == Kind::pack) {
-    step.pack = target.packers->pack[order];
+    step.pack = target.compress->pack[order];
   } else if (node.kind == Kind::unpack) {
-    step.kernel = target.packers->unpack[order];
+    step.kernel = target.compress->unpack[order];
   } else if (node.kind == Kind::cast) {
     step.kernel = target.casts->from_to[from][static_cast<int>(node.dtype)];
   } else if (is_tabulated(node)) {
-    step.kernel = target.movers->look_up;
+    step.kernel = target.moves->look_up;
     step.arguments.push_back(value_count);
     tables.push_back(
         {value_count++, {reinterpret_cast<char*>(const_cast<u16*>(half_table(node))), 0}});
@@ -161,7 +161,7 @@ void Schedule::add_outputs(const Program& program, std::span<const int> values) 
       const int size = size_of(dtype);
       step = static_cast<int>(steps.size());
       place = 0;
-      steps.push_back({.kernel = target.movers->copy[std::countr_zero<u32>(size)],
+      steps.push_back({.kernel = target.moves->copy[std::countr_zero<u32>(size)],
                        .arguments = {values[output]},
                        .results = {{value_count++, size}}});
     }

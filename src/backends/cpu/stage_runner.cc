@@ -93,15 +93,15 @@ char* StageRunner::gathered(int source, const Grid& grid, i64 lines) {
     return buffer;
   loaded = {grid.data, length, is_repeated ? lines : 0};
 
-  const Movers& movers = *stage_.steps.target.movers;
+  const MoveKernels& moves = *stage_.steps.target.moves;
   const int order = std::countr_zero<u32>(size);
   const bool is_index = stage_.steps.inputs[source].is_index;
-  const Move move = is_index ? movers.count : movers.move[order];
+  const Move move = is_index ? moves.count : moves.move[order];
   if (place.kind == Place::Kind::operand && !operand(place).is_even(block_)) {
     operand(place).transfer(block_, move, buffer, size, true);
   } else {
     const bool spreads = grid.along == 0 && !is_index;
-    (spreads ? movers.spread[order] : move)({buffer, size, size * length}, grid, length, lines);
+    (spreads ? moves.spread[order] : move)({buffer, size, size * length}, grid, length, lines);
   }
   fill_group(buffer + length * lines * size, buffer + (length * lines - 1) * size, size);
   return buffer;
@@ -120,7 +120,7 @@ void StageRunner::bind_source(int source) {
     value = {source_buffers_ + source * block_bytes_, 0};
     steps_[source] = grid.across == 0 ? 0 : kGroup * size;
     loaded_[source].lines = 0;
-    stage_.steps.target.movers->spread[std::countr_zero<u32>(size)](
+    stage_.steps.target.moves->spread[std::countr_zero<u32>(size)](
         {value.data, size, kGroup * size}, grid, kGroup, grid.across == 0 ? 1 : block_.lines());
   } else if (kind.only_for_draws && grid.along == kCounting &&
              (is_one_line || grid.across == block_.length())) {
@@ -182,7 +182,7 @@ void StageRunner::run(const TileMemory& tile, const TileBlock& block, i64 number
   for (int k = 0; k < result_count; ++k) {
     const RowSchedule::Result& own = stage_.results[k];
     if (own.reducer != nullptr || results_[k].data != result_buffers_ + k * block_bytes_) continue;
-    const Move move = stage_.steps.target.movers->move[std::countr_zero<u32>(own.size)];
+    const Move move = stage_.steps.target.moves->move[std::countr_zero<u32>(own.size)];
     operand(own.sink.place).transfer(block, move, results_[k].data, own.size, false);
   }
 }

@@ -17,7 +17,7 @@ struct Grid {
 using Move = void (*)(const Grid& to, const Grid& from, i64 columns, i64 rows);
 
 // By the logarithm of the element size.
-struct Movers {
+struct MoveKernels {
   Move move[4];
   Move spread[4];  // from a step of 0 along, and perhaps on for a group past each row
   Kernel copy[4];
@@ -65,7 +65,7 @@ struct Reducers {
 using Pack = i64 (*)(char* out, const Stream* in, i64 count);
 
 // By the logarithm of the element size.
-struct Packers {
+struct CompressKernels {
   Pack pack[4];
   Kernel unpack[4];  // the next element of in[1] where the mask in[0] holds, and 0 elsewhere
 };
@@ -73,9 +73,9 @@ struct Packers {
 struct Target {
   const OpKernels* const* ops;
   const Casts* casts;
-  const Movers* movers;
+  const MoveKernels* moves;
   const Reducers* reducers;
-  const Packers* packers;
+  const CompressKernels* compress;
   int jit_bytes;  // of a vector in the loops of jit/, or 0 if the target has none
 };
 

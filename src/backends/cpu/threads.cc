@@ -23,16 +23,18 @@ i64 rounds_for(double nanoseconds, int threads) {
 
 }  // namespace
 
-Crew::Crew(double nanoseconds, Library* polled)
+ParallelFor::ParallelFor(double nanoseconds, Library* polled)
     : limit_(nanoseconds < 2 * thresholds().nanoseconds_per_thread ? 1 : get_num_threads()),
       threads_(static_cast<int>(
           std::clamp<double>(nanoseconds / thresholds().nanoseconds_per_thread, 1, limit_))),
       rounds_(rounds_for(nanoseconds, threads_)),
       polled_(polled) {}
 
-i64 Crew::tasks_wanted() const { return threads_ * std::max<i64>(rounds_, threads_ == 1 ? 1 : 8); }
+i64 ParallelFor::tasks_wanted() const {
+  return threads_ * std::max<i64>(rounds_, threads_ == 1 ? 1 : 8);
+}
 
-void Crew::in_parallel(i64 begin, i64 end, const std::function<void(i64, i64)>& work) const {
+void ParallelFor::in_parallel(i64 begin, i64 end, const std::function<void(i64, i64)>& work) const {
   const i64 count = end - begin;
   const auto parts = static_cast<int>(std::min<i64>(threads_, count));
   const auto edge = [&](i64 part) {
@@ -53,7 +55,7 @@ void Crew::in_parallel(i64 begin, i64 end, const std::function<void(i64, i64)>& 
 }
 
 // The estimate can be far off, so each round is sized by the time that the last one took.
-void Crew::in_rounds(i64 count, const std::function<void(i64, i64)>& work) const {
+void ParallelFor::in_rounds(i64 count, const std::function<void(i64, i64)>& work) const {
   if (rounds_ == 1 || polled_ == nullptr) return in_parallel(0, count, work);
   using Clock = std::chrono::steady_clock;
   i64 each = count / rounds_ / threads_ + 1;

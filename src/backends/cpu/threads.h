@@ -9,9 +9,9 @@ namespace lastbit::cpu {
 
 // The threads that pay for work that would take one about `nanoseconds`. Long work is done in
 // rounds, between which the library, if there is one, is polled.
-class Crew {
+class ParallelFor {
  public:
-  Crew(double nanoseconds, Library* polled);
+  ParallelFor(double nanoseconds, Library* polled);
 
   int threads() const { return threads_; }
   // So many tasks keep the threads busy and the rounds short.
@@ -20,7 +20,7 @@ class Crew {
   // work(begin, end) over [0, count), in the default floating-point mode. Runs inline if another
   // call has the threads.
   template <class Work>
-  void share(i64 count, const Work& work) const {
+  void run(i64 count, const Work& work) const {
     if (threads_ == 1 && rounds_ == 1) {
       work(0, count);
     } else {

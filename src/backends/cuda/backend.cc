@@ -14,7 +14,7 @@
 #include "backends/cuda/indexed.h"
 #include "backends/cuda/launch.h"
 #include "backends/cuda/module.h"
-#include "backends/cuda/sequels.h"
+#include "backends/cuda/second_stage.h"
 #include "backends/cuda/source.h"
 #include "ir/guards.h"
 
@@ -23,7 +23,7 @@ namespace {
 
 constexpr Machine kH100{
     .multiprocessors = 132, .shared_bytes = 227 << 10, .largest_cluster = kLargestCluster};
-constexpr std::size_t kMostVariants = 32;  // that one Kernel keeps at hand
+constexpr std::size_t kMostSpecialisations = 32;  // that one Kernel keeps at hand
 constexpr u64 kAlignedAddress = 256;
 
 Machine machine_of(Device device) {
@@ -97,7 +97,7 @@ struct Prepared {
   }
 
   Device device;
-  Variant variant;
+  Specialisation specialisation;
   std::shared_ptr<const Module> kernel;
   std::shared_ptr<const Module> uploader;
   std::vector<u16*> tables;
@@ -111,10 +111,10 @@ namespace {
 struct Kernels {
   explicit Kernels(const Kernel& given) : kernel(given), signature(given) {}
 
-  std::shared_ptr<const Prepared> find(const Variant& variant, Device device) {
+  std::shared_ptr<const Prepared> find(const Specialisation& specialisation, Device device) {
     const std::scoped_lock lock(mutex);
     for (const auto& each : prepared) {
-      if (each->device == device && each->variant == variant) return each;
+      if (each->device == device && each->specialisation == specialisation) return each;
     }
     return nullptr;
   }
@@ -124,44 +124,44 @@ struct Kernels {
     const ContextScope scope(queue.device);
     auto made = std::make_shared<Prepared>();
     made->device = queue.device;
-    made->variant = launch.variant;
-    made->kernel = Module::of(kernel_source(kernel, launch.variant), queue.device,
+    made->specialisation = launch.specialisation;
+    made->kernel = Module::of(kernel_source(kernel, launch.specialisation), queue.device,
                               launch.shared_bytes(), queue.stream);
-    if (launch.variant.form.uploaded) {
+    if (launch.specialisation.form.uploaded) {
       made->uploader = Module::of(kUploadSource, queue.device, 0, queue.stream);
     }
     for (const Node& node : signature.tables) {
       if (with_tables) made->tables.push_back(half_table(node, queue.device));
     }
     const std::scoped_lock lock(mutex);
-    if (prepared.size() == kMostVariants) prepared.pop_back();
+    if (prepared.size() == kMostSpecialisations) prepared.pop_back();
     prepared.insert(prepared.begin(), made);
     return made;
   }
 
   std::shared_ptr<const Prepared> ready(const Launch& launch, const Queue& queue,
                                         bool with_tables) {
-    std::shared_ptr<const Prepared> found = find(launch.variant, queue.device);
+    std::shared_ptr<const Prepared> found = find(launch.specialisation, queue.device);
     if (found == nullptr)
       queue.library.compute([&] { found = prepare(launch, queue, with_tables); });
     return found;
   }
 
   // The Kernel that finishes this one's work: it joins partial totals, or reads its own table.
-  Kernels& sequel() {
-    std::call_once(has_sequel, [&] {
+  Kernels& second_stage() {
+    std::call_once(has_second_stage, [&] {
       const bool adds =
           std::ranges::count(signature.slots, Role::total, &Signature::Slot::role) != 0;
-      made_sequel = std::make_unique<Kernels>(adds ? joining_kernel(signature)
-                                                   : lookup_kernel(signature.slots[0].dtype));
+      made_second_stage = std::make_unique<Kernels>(adds ? joining_kernel(signature)
+                                                         : lookup_kernel(signature.slots[0].dtype));
     });
-    return *made_sequel;
+    return *made_second_stage;
   }
 
   void submit(const Layout& layout, const Launch& launch, std::span<const u64> numbers,
               const Queue& queue, u16* own_table) {
     if (queue.jobs != nullptr) {
-      if (find(launch.variant, queue.device) != nullptr) return;
+      if (find(launch.specialisation, queue.device) != nullptr) return;
       queue.jobs->emplace_back([=, this] { prepare(launch, queue, own_table == nullptr); });
       return;
     }
@@ -196,8 +196,8 @@ struct Kernels {
 
     std::vector<const View*> views(partials.size());
     std::ranges::transform(partials, views.begin(), [](const View& view) { return &view; });
-    sequel().walk(Plan(views[0]->shape, views, static_cast<int>(views.size() / 2), {.axes = 1}), {},
-                  queue);
+    second_stage().walk(
+        Plan(views[0]->shape, views, static_cast<int>(views.size() / 2), {.axes = 1}), {}, queue);
   }
 
   void run(const Plan& plan, std::span<const u64> numbers, const Queue& queue) {
@@ -205,15 +205,15 @@ struct Kernels {
     if (!signature.repays_own_table(plan.size())) return walk(plan, numbers, queue);
     auto* const table = reinterpret_cast<u16*>(queue.scratch(DType::int16, kTableSize));
     walk(table_plan(every_half(queue.device), table), numbers, queue);
-    sequel().walk(plan, {}, queue, table);
+    second_stage().walk(plan, {}, queue, table);
   }
 
   const Kernel kernel;
   const Signature signature;
   std::mutex mutex;  // never held while compiling, nor while the library runs
   std::vector<std::shared_ptr<const Prepared>> prepared;
-  std::once_flag has_sequel;
-  std::unique_ptr<Kernels> made_sequel;
+  std::once_flag has_second_stage;
+  std::unique_ptr<Kernels> made_second_stage;
 };
 
 class CudaExecutable final : public Executable {
@@ -297,15 +297,15 @@ Traits traits_of_h100() { return traits_of(kH100); }
 std::string source(const Kernel& kernel, const Pass& pass) {
   if (kernel.is_indexed()) return IndexedLaunch(kernel, pass).source;
   const Signature signature(kernel);
-  return kernel_source(kernel,
-                       Launch(signature, Layout(signature, plan_of(kernel, pass)), kH100).variant);
+  return kernel_source(
+      kernel, Launch(signature, Layout(signature, plan_of(kernel, pass)), kH100).specialisation);
 }
 
 std::string source_of_batch(const Kernel& kernel, std::span<const Pass> passes) {
   const Batches batches(Signature(kernel), passes, kH100);
   return "// In " + std::to_string(batches.shared.size() + batches.alone.size()) + " launches\n" +
          (batches.shared.empty() ? source(kernel, passes[0])
-                                 : kernel_source(kernel, batches.shared[0].launch.variant));
+                                 : kernel_source(kernel, batches.shared[0].launch.specialisation));
 }
 
 bool is_capturing(Device device, void* stream) {

@@ -15,7 +15,7 @@ Batches::Batches(const Signature& signature, std::span<const Pass> passes, Machi
   for (const Pass& pass : passes) {
     const Layout layout(signature, Plan(pass.shape, pass.views, signature.input_count));
     const Launch launch(signature, layout, machine);
-    const Form& form = launch.variant.form;
+    const Form& form = launch.specialisation.form;
     if (launch.blocks > kMostBlocks || form.wide || !signature.tables.empty()) {
       alone.push_back(&pass);
       continue;
@@ -27,7 +27,7 @@ Batches::Batches(const Signature& signature, std::span<const Pass> passes, Machi
       continue;
     }
     single.push_back({launch, 1, std::move(words)});
-    single.back().launch.variant.form.batch =
+    single.back().launch.specialisation.form.batch =
         static_cast<u8>(kParameterWords / single.back().words.size());
   }
   // Like sizes go together, so that few blocks have nothing to do.
@@ -35,17 +35,18 @@ Batches::Batches(const Signature& signature, std::span<const Pass> passes, Machi
                            [](const Shared& each) { return each.launch.blocks; });
   std::vector<std::size_t> open;
   for (Shared& each : single) {
-    const auto found = std::ranges::find_if(
-        open, [&](std::size_t k) { return shared[k].launch.variant == each.launch.variant; });
+    const auto found = std::ranges::find_if(open, [&](std::size_t k) {
+      return shared[k].launch.specialisation == each.launch.specialisation;
+    });
     if (found == open.end()) {
       open.push_back(shared.size());
-      each.words.resize(each.words.size() * each.launch.variant.form.batch);
+      each.words.resize(each.words.size() * each.launch.specialisation.form.batch);
       shared.push_back(std::move(each));
       continue;
     }
     Shared& batch = shared[*found];
     std::ranges::copy(each.words, &batch.words[batch.passes * each.words.size()]);
-    if (++batch.passes == each.launch.variant.form.batch) open.erase(found);
+    if (++batch.passes == each.launch.specialisation.form.batch) open.erase(found);
   }
 }
 

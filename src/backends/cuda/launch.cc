@@ -71,8 +71,8 @@ bool has_short_offsets(const Layout& layout) {
 }  // namespace
 
 Launch::Launch(const Signature& signature, const Layout& layout, Machine machine)
-    : variant(choose_variant(signature, layout, machine)) {
-  Form& form = variant.form;
+    : specialisation(choose_specialisation(signature, layout, machine)) {
+  Form& form = specialisation.form;
   const std::size_t numbers = signature.number_count + signature.tables.size();
   form.uploaded = argument_words(layout, numbers) > kParameterWords;
 
@@ -91,13 +91,21 @@ Launch::Launch(const Signature& signature, const Layout& layout, Machine machine
   } else if (form.walk == Walk::rows) {
     const i64 threads = divide_up(packs, form.depth);  // of a row
     const int bits = form.interleaved ? 0 : std::min(bits_for(threads), bits_for(kWarp));
-    const i64 teams = divide_up(divide_up(threads, i64{1} << bits), form.cluster) * form.cluster;
-    if (signature.reductions != 0 && teams > 1) block_threads = teams / form.cluster * kWarp;
+    i64 teams = divide_up(threads, i64{1} << bits);
+    i64 together = 1;  // teams whose scans exchange carries in shared memory
+    if (form.warp_teams && teams > 1) {
+      const i64 in_block = signature.reductions != 0 ? divide_up(teams, form.cluster)
+                           : teams <= kMostTeams     ? teams
+                                                     : kMostTeams / 2;
+      teams = divide_up(teams, in_block * form.cluster) * in_block * form.cluster;
+      block_threads = in_block * kWarp;
+      if (form.cluster == 1) together = in_block;
+    }
     across = form.interleaved ? rows : teams;
     block_count = divide_up(rows * teams << bits, block_threads);
     grid.lane_bits = bits;
     grid.steps = teams;
-    if (teams > 1) carry_words = signature.carry_words * rows * teams;
+    if (teams > together) carry_words = signature.carry_words * rows * teams / together;
   } else {
     const Blocks laid = lay_blocks(form, packs, rows, machine);
     across = laid.across;
@@ -129,7 +137,7 @@ std::vector<u64> Launch::arguments(const Layout& layout, std::span<const u64> nu
     words.insert(words.end(), parts.begin(), parts.end());
   };
   append(grid);
-  for (const i64 extent : layout.extents) append(divisor(extent, variant.form.wide));
+  for (const i64 extent : layout.extents) append(divisor(extent, specialisation.form.wide));
   for (const Array& array : layout.arrays) {
     append(array.address());
     append(array.chunk_stride);

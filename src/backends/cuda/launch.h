@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "backends/cuda/variant.h"
+#include "backends/cuda/specialisation.h"
 
 namespace lastbit::cuda {
 
@@ -15,9 +15,9 @@ struct Launch {
   std::vector<u64> arguments(const Layout& layout, std::span<const u64> numbers,
                              std::span<u16* const> tables, const char* carries) const;
 
-  int shared_bytes() const { return variant.form.shared_table ? kTableBytes : 0; }
+  int shared_bytes() const { return specialisation.form.shared_table ? kTableBytes : 0; }
 
-  Variant variant;
+  Specialisation specialisation;
   Grid grid{};
   u32 blocks = 0;
   u32 block_threads = kBlock;

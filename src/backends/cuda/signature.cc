@@ -2,45 +2,31 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <utility>
 
 namespace lastbit::cuda {
 
 namespace {
 
-// The most that is alive at once, of the inputs and temporaries that vary along a row. A temporary
-// takes the place of what it is made from, so it counts from the next phase on.
-int most_kept_bytes(const Kernel& kernel) {
-  struct Life {
-    int first;
-    int last;
-    int size;
-  };
-  std::map<std::pair<Place::Kind, u32>, Life> lives;
+std::vector<Signature::Life> lives_of(const Kernel& kernel) {
+  std::map<std::pair<Place::Kind, u32>, Signature::Life> lives;
   int step = 0;
+  const auto use = [&](Place place) {
+    const Signature::Life life{place, size_of(kernel.dtype_of(place)), step, step};
+    lives.emplace(std::pair(place.kind, place.index), life).first->second.last = step;
+  };
   for (const Phase& phase : kernel.phases) {
     for (const Place place : phase.sources) {
-      const bool is_operand = place.kind == Place::Kind::operand;
-      if (place.kind == Place::Kind::row || (is_operand && kernel.operands[place.index].is_per_row))
-        continue;
-      const Life life{step, step, size_of(kernel.dtype_of(place))};
-      lives.emplace(std::pair(place.kind, place.index), life).first->second.last = step;
+      if (!phase.is_per_row && place.kind != Place::Kind::row) use(place);
     }
     ++step;
     for (const Sink& sink : phase.sinks) {
-      if (sink.place.kind == Place::Kind::element)
-        lives[{sink.place.kind, sink.place.index}] = {step, step,
-                                                      size_of(kernel.dtype_of(sink.place))};
+      if (sink.place.kind == Place::Kind::element) use(sink.place);
     }
   }
-  int most = 0;
-  while (step-- > 0) {
-    int bytes = 0;
-    for (const auto& [place, life] : lives)
-      bytes += life.first <= step && step <= life.last ? life.size : 0;
-    most = std::max(most, bytes);
-  }
-  return most;
+  const auto values = std::views::values(lives);
+  return {values.begin(), values.end()};
 }
 
 }  // namespace
@@ -52,7 +38,7 @@ Signature::Signature(const Kernel& kernel)
       has_rows(kernel.has_rows),
       keeps_rows(kernel.phases.size() > 1 || kernel.phases[0].is_per_row),
       reductions(kernel.count(Sink::Action::reduce)),
-      kept_bytes(most_kept_bytes(kernel)) {
+      lives(lives_of(kernel)) {
   for (const Kernel::Operand& operand : kernel.operands) {
     const Role role = std::ssize(slots) < input_count
                           ? (operand.is_index ? Role::index : Role::input)

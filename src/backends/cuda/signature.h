@@ -18,6 +18,15 @@ struct Signature {
     Op combiner{};  // of a total, unless the kernel keeps its rows
   };
 
+  // Of an input or a temporary that may vary along a row. A temporary takes the place of what it
+  // is made from, so it counts from the next phase on.
+  struct Life {
+    Place place;
+    int size;
+    int first;  // phase
+    int last;
+  };
+
   explicit Signature(const Kernel& kernel);
 
   // Which of `tables` a node reads, or their count if none.
@@ -35,7 +44,7 @@ struct Signature {
   bool keeps_rows;  // it does more than reduce them straight to its outputs
   int reductions;
   int carry_words = 0;  // 32 bits of a scan's carry each
-  int kept_bytes = 0;   // of an element, in registers at once, at most
+  std::vector<Life> lives;
 };
 
 }  // namespace lastbit::cuda

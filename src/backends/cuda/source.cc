@@ -11,7 +11,7 @@
 namespace lastbit::cuda {
 namespace {
 
-// Past this cost, a Kernel calls one copy of each function dearer than kCallCost: the time to
+// Past this cost, a Kernel calls one copy of each function costlier than kCallCost: the time to
 // compile grows faster than the length of one function.
 constexpr int kInlineBudget = 1500;
 constexpr int kCallCost = 3;
@@ -52,8 +52,8 @@ std::string joined(const Items& items, std::string_view before, std::string_view
 
 class Writer {
  public:
-  Writer(const Kernel& kernel, const Variant& variant)
-      : kernel_(kernel), signature_(kernel), variant_(variant) {
+  Writer(const Kernel& kernel, const Specialisation& specialisation)
+      : kernel_(kernel), signature_(kernel), specialisation_(specialisation) {
     out_.imbue(std::locale::classic());
     out_ << std::boolalpha;
   }
@@ -91,14 +91,14 @@ class Writer {
     std::vector<std::size_t> slots;
     for (const auto& [role, dtype, op] : signature_.slots) {
       const std::size_t slot = slots.emplace_back(slots.size());
-      const auto [access, linear] = variant_.reaches[slot];
+      const auto [access, linear, streamed] = specialisation_.patterns[slot];
       const bool is_reduced = role == Role::total && !signature_.keeps_rows;
       out_ << "using X" << slot << (is_reduced ? " = Reduced<" : " = ") << "Operand<" << slot
            << ", Role::" << name(role) << ", " << name(dtype) << ", Access::" << name(access)
            << (linear ? ">" : ", false>")
            << (is_reduced ? std::string(", ").append(combiner(op)).append(">") : "") << ";\n";
     }
-    const Form& form = variant_.form;
+    const Form& form = specialisation_.form;
     const std::size_t numbers = signature_.number_count + signature_.tables.size();
     out_ << "\nstruct Kernel {\n  static constexpr Form kForm{.walk = Walk::" << name(form.walk)
          << ", .rank = " << +form.rank << ", .row_rank = " << +form.row_rank
@@ -106,7 +106,8 @@ class Writer {
          << ", .peeled = " << form.peeled << ", .wide = " << form.wide
          << ", .shared_table = " << form.shared_table << ", .uploaded = " << form.uploaded;
     if (signature_.keeps_rows)
-      out_ << ",\n      .cluster = " << +form.cluster << ", .interleaved = " << form.interleaved;
+      out_ << ",\n      .cluster = " << +form.cluster << ", .interleaved = " << form.interleaved
+           << ", .warp_teams = " << form.warp_teams << ", .whole_packs = " << form.whole_packs;
     out_ << "};\n  static constexpr int kFirstTable = " << signature_.number_count << ";\n";
     if (signature_.carry_words != 0)
       out_ << "  static constexpr int kCarries = " << numbers << ";\n";
@@ -120,7 +121,7 @@ class Writer {
 
   // A thread of the other walks has only as many elements as the cost allows.
   int unrolled_cost() const {
-    const int elements = variant_.form.width * variant_.form.depth;
+    const int elements = specialisation_.form.width * specialisation_.form.depth;
     return signature_.cost * (signature_.keeps_rows ? std::max(elements / 4, 1) : 1);
   }
 
@@ -172,17 +173,23 @@ class Writer {
       write_element_phase(phase, k);
       const bool ends_sweep =
           k + 1 == kernel_.phases.size() || kernel_.phases[k + 1].sweep != phase.sweep;
-      if (ends_sweep) write_totals();
+      const auto later = std::span(kernel_.phases).subspan(k + 1);
+      if (ends_sweep) write_totals(std::ranges::all_of(later, &Phase::is_per_row));
     }
     out_ << "  }\n";
   }
 
   void write_element_phase(const Phase& phase, std::size_t number) {
     std::vector<u32> inputs;
+    std::vector<u32> streamed;
     std::vector<u32> outputs;
     for (const Place place : phase.sources) {
-      if (place.kind == Place::Kind::operand && loaded_.insert(place.index).second)
+      if (place.kind != Place::Kind::operand) continue;
+      if (specialisation_.patterns[place.index].streamed) {
+        streamed.push_back(place.index);
+      } else if (loaded_.insert(place.index).second) {
         inputs.push_back(place.index);
+      }
     }
     for (const Sink& sink : phase.sinks) {
       if (sink.action == Sink::Action::store && sink.place.kind == Place::Kind::operand)
@@ -195,7 +202,8 @@ class Writer {
     }
     if (!inputs.empty()) out_ << "    walk.load_inputs(List<" << joined(inputs, "X") << ">{});\n";
     out_ << "    walk.template for_each_element<Shared" << number << ">(List<"
-         << joined(outputs, "X") << ">{}, [&](auto element, auto& shared) {\n";
+         << joined(outputs, "X") << ">{}, List<" << joined(streamed, "X")
+         << ">{}, [&](auto element, auto& shared) {\n";
     write_steps(phase);
     out_ << "    });\n";
     for (const Sink& sink : phase.sinks) {
@@ -206,11 +214,12 @@ class Writer {
     }
   }
 
-  void write_totals() {
+  void write_totals(bool is_last) {
     if (finished_ == reductions_.size()) return;
     for (std::size_t k = finished_; k < reductions_.size(); ++k)
       out_ << "    walk.post(t" << k << ");\n";
     out_ << "    walk.wait();\n";
+    if (is_last) out_ << "    if (walk.chunk != 0) return;  // one team writes the row's results\n";
     for (; finished_ < reductions_.size(); ++finished_) {
       out_ << "    ";
       write_row_value(reductions_[finished_]->place,
@@ -266,7 +275,7 @@ class Writer {
            (operation(wide.op).cost > kCheap || std::ranges::count(kBasic, wide.op) != 0);
   }
 
-  // A thread skips the dear steps that it would discard, and so their rare paths too.
+  // A thread skips the expensive steps that it would discard, and so their rare paths too.
   void write_step(NodeId id, const Guards& guards) {
     const Node& node = nodes()[id];
     const bool skips = guards.spares_a_function(guards.of(id)) && node.kind == Kind::apply &&
@@ -329,33 +338,35 @@ class Writer {
   }
 
   void write_entry() {
-    const bool uploaded = variant_.form.uploaded;
+    const bool uploaded = specialisation_.form.uploaded;
     out_ << "extern \"C\" __global__ void __launch_bounds__("
-         << (variant_.form.shared_table ? "kTableBlock"
-             : signature_.keeps_rows    ? "kMostTeams * kWarp"
-                                        : "kBlock")
-         << (variant_.form.occupancy != 0 ? ", " + std::to_string(variant_.form.occupancy) : "")
-         << (variant_.form.cluster > 1
-                 ? ") __cluster_dims__(" + std::to_string(variant_.form.cluster) + ", 1, 1"
+         << (specialisation_.form.shared_table ? "kTableBlock"
+             : signature_.keeps_rows           ? "kMostTeams * kWarp"
+                                               : "kBlock")
+         << (specialisation_.form.occupancy != 0
+                 ? ", " + std::to_string(specialisation_.form.occupancy)
+                 : "")
+         << (specialisation_.form.cluster > 1
+                 ? ") __cluster_dims__(" + std::to_string(specialisation_.form.cluster) + ", 1, 1"
                  : "")
          << ")\nlastbit_kernel(const ";
-    if (variant_.form.batch != 0) {
-      out_ << "__grid_constant__ Batch<Kernel::Arguments, " << +variant_.form.batch
+    if (specialisation_.form.batch != 0) {
+      out_ << "__grid_constant__ Batch<Kernel::Arguments, " << +specialisation_.form.batch
            << "> batch) {\n  const Kernel::Arguments& arguments = batch.each[blockIdx.y];\n"
            << "  if (u64{blockIdx.x} * kBlock < arguments.grid.threads) "
-           << name(variant_.form.walk) << "<Kernel>(arguments);\n}\n";
+           << name(specialisation_.form.walk) << "<Kernel>(arguments);\n}\n";
       return;
     }
     out_ << (uploaded ? "Kernel::Arguments* __restrict__" : "__grid_constant__ Kernel::Arguments")
-         << " arguments) {\n  " << name(variant_.form.walk) << "<Kernel>(" << (uploaded ? "*" : "")
-         << "arguments);\n}\n";
+         << " arguments) {\n  " << name(specialisation_.form.walk) << "<Kernel>("
+         << (uploaded ? "*" : "") << "arguments);\n}\n";
   }
 
   const Kernel& kernel_;
   const Phase* phase_ = nullptr;  // being written
   std::string_view indent_ = "    ";
   Signature signature_;
-  const Variant& variant_;
+  const Specialisation& specialisation_;
   std::set<std::string_view> called_;
   std::set<u32> loaded_;  // operands
   std::vector<const Sink*> reductions_;
@@ -366,8 +377,8 @@ class Writer {
 
 }  // namespace
 
-std::string kernel_source(const Kernel& kernel, const Variant& variant) {
-  return Writer(kernel, variant).write();
+std::string kernel_source(const Kernel& kernel, const Specialisation& specialisation) {
+  return Writer(kernel, specialisation).write();
 }
 
 }  // namespace lastbit::cuda

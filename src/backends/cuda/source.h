@@ -3,11 +3,11 @@
 
 #include <string>
 
-#include "backends/cuda/variant.h"
+#include "backends/cuda/specialisation.h"
 
 namespace lastbit::cuda {
 
-std::string kernel_source(const Kernel& kernel, const Variant& variant);
+std::string kernel_source(const Kernel& kernel, const Specialisation& specialisation);
 
 inline constexpr const char* kUploadSource = "#include \"backends/cuda/device/upload.h\"\n";
 

@@ -15,9 +15,9 @@ constexpr int kJitBytes = 0;
 
 extern const Reducers kReducers;
 extern const Casts kCasts;
-extern const Movers kMovers;
-extern const Packers kPackers;
-extern constexpr Target kTarget = {kKernelsByOp, &kCasts,   &kMovers,
-                                   &kReducers,   &kPackers, kJitBytes};
+extern const MoveKernels kMoveKernels;
+extern const CompressKernels kCompressKernels;
+extern constexpr Target kTarget = {kKernelsByOp, &kCasts,           &kMoveKernels,
+                                   &kReducers,   &kCompressKernels, kJitBytes};
 
 }  // namespace lastbit::cpu::LASTBIT_TARGET

@@ -13,7 +13,8 @@
 
 namespace lastbit::cuda {
 
-inline constexpr int kWarp = 32;
+inline constexpr int kWarpBits = 5;
+inline constexpr int kWarp = 1 << kWarpBits;
 inline constexpr u32 kWholeWarp = 0xffffffff;
 inline constexpr int kBlock = 256;
 inline constexpr int kVectorBytes = 16;
@@ -48,6 +49,8 @@ struct Form {
   u8 cluster = 1;             // blocks that hold a row together
   u8 batch = 0;  // if set, the parameter has so many Arguments, one for each row of blocks
   bool interleaved = false;  // neighbouring threads take neighbouring rows
+  bool warp_teams = false;   // each team is a whole warp
+  bool whole_packs = false;  // no pack runs past the end of a row
 
   // In elements. Tiles start on a sector of memory: two blocks would otherwise write it, far apart
   // in time, and the first would have to read it.
@@ -61,7 +64,7 @@ enum class Role : u8 { input, index, output, total };
 // Where the elements of a pack lie.
 enum class Access : u8 {
   aligned,     // in one aligned vector
-  shifted,     // side by side, across two aligned vectors
+  shifted,     // side by side, at any element's address
   repeated,    // at one address
   strided,     // evenly spaced
   transposed,  // evenly spaced, each in one aligned vector with those of the thread's other packs

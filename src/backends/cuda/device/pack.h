@@ -92,7 +92,7 @@ LASTBIT_FN auto cut_out(const Pack<u32, 4> (&halves)[2], u32 shift) {
 
 // The 16 bytes at any element's address, cut from the two aligned vectors around them.
 template <class Word>
-LASTBIT_FN auto load_shifted(const char* address, bool wanted) {
+LASTBIT_FN auto load_from_vectors(const char* address, bool wanted) {
   using Vector = Pack<u32, 4>;
   const u32 shift = reinterpret_cast<u64>(address) % kVectorBytes;
   Vector halves[2]{};
@@ -101,6 +101,27 @@ LASTBIT_FN auto load_shifted(const char* address, bool wanted) {
     halves[1] = load<Vector>(address - shift + kVectorBytes);
   }
   return cut_out<Word>(halves, shift);
+}
+
+// The same from aligned cells, in half the registers. Each load costs the cache a step for every
+// line that the warp touches, so neighbouring threads must take neighbouring packs.
+template <class Word>
+LASTBIT_FN auto load_from_cells(const char* address, bool wanted) {
+  using Vector = Pack<Word, kVectorBytes / sizeof(Word)>;
+  using Cell = typename Vector::Cell;
+  constexpr int kCells = kVectorBytes / sizeof(Cell);
+  constexpr bool kIsSmall = sizeof(Word) < sizeof(Cell);
+  const u32 shift = kIsSmall ? reinterpret_cast<u64>(address) % sizeof(Cell) : 0;
+  Cell cells[kCells + 1] = {};
+#pragma unroll
+  for (int k = 0; k < kCells + (kIsSmall ? 1 : 0); ++k) {
+    if (wanted) cells[k] = load<Cell>(address - shift + k * sizeof(Cell));
+  }
+  Vector pack;
+#pragma unroll
+  for (int k = 0; k < kCells; ++k)
+    pack.cells[k] = kIsSmall ? __funnelshift_r(cells[k], cells[k + 1], 8 * shift) : cells[k];
+  return pack;
 }
 
 // The threads of a warp store 16 bytes each, side by side. Each aligned vector is made of two

@@ -3,7 +3,7 @@
 // A team of up to 32 threads holds a chunk: an aligned run of the row, and so a subtree of its
 // tree. Pack k of a thread is number k * team size + its place in the team, so that loads coalesce.
 // The teams of a row reduce through shared memory, as one block or one cluster of blocks. A scan
-// passes its carries through global memory instead, and so takes rows of any length.
+// passes its carries between blocks through global memory, and so takes rows of any length.
 #pragma once
 
 #include "backends/cuda/device/tree.h"
@@ -26,6 +26,7 @@ struct Rows : Work<K> {
   static constexpr int kDepth = K::kForm.depth;
   static constexpr int kCluster = K::kForm.cluster;
   static constexpr bool kInterleaved = K::kForm.interleaved;
+  static constexpr bool kWarpTeams = K::kForm.warp_teams;
 
   // A value for each of the thread's elements.
   template <class T>
@@ -46,10 +47,15 @@ struct Rows : Work<K> {
     }
     template <class E>
     LASTBIT_FN void add(const E& element, lanes::Scalar<T> term) {
-      waiting[element.k] =
-          element.work.places[element.pack].has(element.k) ? term : nothing<Combiner, T>();
-      if (element.k == kWidth - 1)
-        of_pack[element.pack] = in_pairs<Combiner, kWidth>([&](int k) { return waiting[k]; });
+      const auto& [work, pack, k] = element;
+      waiting[k] = term;
+      if (k != kWidth - 1) return;
+      const auto whole = [&](int at) { return waiting[at]; };
+      const auto ragged = [&](int at) {
+        return work.places[pack].has(at) ? waiting[at] : nothing<Combiner, T>();
+      };
+      of_pack[pack] = __builtin_expect(work.is_clear, 1) ? in_pairs<Combiner, kWidth>(whole)
+                                                         : in_pairs<Combiner, kWidth>(ragged);
     }
     lanes::Scalar<T> waiting[kWidth];
     lanes::Scalar<T> of_pack[kDepth];
@@ -57,7 +63,7 @@ struct Rows : Work<K> {
   };
 
   LASTBIT_FN explicit Rows(const Space<K>& space) : Work<K>(space) {
-    const u32 bits = kInterleaved ? 0 : u32(arguments.grid.lane_bits);
+    const u32 bits = kInterleaved ? 0 : kWarpTeams ? kWarpBits : u32(arguments.grid.lane_bits);
     const Index thread = Index(blockIdx.x) * blockDim.x + threadIdx.x;
     team_size = 1U << bits;
     member = threadIdx.x & (team_size - 1);
@@ -99,7 +105,9 @@ struct Rows : Work<K> {
   template <int kReduction, class Combiner, class T>
   LASTBIT_FN void post(Terms<kReduction, Combiner, T>& terms) const {
     const auto of_pack = [&](int k) { return terms.of_pack[k]; };
-    if constexpr (Combiner::kRounds) {
+    if constexpr (Combiner::kRounds && kWarpTeams) {
+      terms.total = across_warp<Combiner>(terms.of_pack);
+    } else if constexpr (Combiner::kRounds) {
       across_team<Combiner>(terms.of_pack);
       terms.total = in_pairs<Combiner, kDepth>(of_pack);
     } else {
@@ -112,20 +120,20 @@ struct Rows : Work<K> {
       if constexpr (kReduction == 0) asm volatile("barrier.cluster.wait;" ::: "memory");
       asm("mapa.u64 %0, %0, %1;" : "+l"(place) : "r"(member % kCluster));
     }
-    if (chunks > 1 && member < kCluster) *place = terms.total.v;
+    if (is_shared() && member < kCluster) *place = terms.total.v;
   }
 
   LASTBIT_FN void wait() const {
     if constexpr (kCluster > 1) {
       asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory");
-    } else if (chunks > 1) {
+    } else if (is_shared()) {
       __syncthreads();
     }
   }
 
   template <int kReduction, class Combiner, class T>
   LASTBIT_FN lanes::Scalar<T> total(const Terms<kReduction, Combiner, T>& terms) const {
-    if (chunks == 1) return terms.total;
+    if (!is_shared()) return terms.total;
     constexpr int kEach = (kCluster * kMostTeams + kWarp - 1) / kWarp;
     const T* const totals = team_totals<kReduction, T, kCluster * kMostTeams>();
     lanes::Scalar<T> own[] = {in_pairs<Combiner, kEach>([&](int k) -> lanes::Scalar<T> {
@@ -175,27 +183,7 @@ struct Rows : Work<K> {
       }
     }
 
-    // Chunk c publishes the total of the 2^j chunks that end with it, for the greatest 2^j that
-    // divides c + 1. For each bit j of its number it takes such a total of earlier ones. It waits
-    // only for threads of lower numbers, which a GPU starts first.
-    if (chunks == 1 || chunk >= chunks || row >= Index(arguments.grid.rows)) return;
-    const auto earlier = [&](u32 level) {
-      const Index back = (chunk & ((1U << level) - 1)) + 1;
-      return await<T>(kFirstWord, team - back * (kInterleaved ? Index(arguments.grid.rows) : 1));
-    };
-    const auto carry_in = [&](u32 levels) {
-      lanes::Scalar<T> fetched = T{};
-      if (!kInterleaved && (levels >> lane & 1) != 0) fetched = earlier(lane);
-      for (; levels != 0; levels &= levels - 1) {
-        const u32 level = __ffs(levels) - 1;
-        const auto carry = kInterleaved ? earlier(level) : from_lane(fetched, level);
-#pragma unroll
-        for (int pack = 0; pack < kDepth; ++pack) carry_into(pack, carry);
-      }
-    };
-    carry_in(chunk & ~(chunk + 1));
-    if (member == team_size - 1) publish(kFirstWord, x[kDepth - 1][kWidth - 1]);
-    carry_in(chunk & (chunk + 1));
+    if (kInterleaved || is_shared()) carry_between_teams<Combiner, kFirstWord>(values);
   }
 
   Index row;
@@ -206,9 +194,70 @@ struct Rows : Work<K> {
   u32 member;
 
  private:
-  template <class T>
-  LASTBIT_FN static lanes::Scalar<T> from_lane(lanes::Scalar<T> x, u32 lane) {
-    return T(__shfl_sync(kWholeWarp, x.v, lane));
+  // Whether a row has several teams.
+  LASTBIT_FN bool is_shared() const { return kWarpTeams && chunks > 1; }
+
+  // The teams of a block exchange their totals in shared memory, and then count as one part of the
+  // row. Parts exchange theirs in global memory, a digit of their number at a time. At each digit a
+  // part takes the totals of the runs that have a lower one. Its own run's total is published by
+  // the last part in it, at the first digit that is not the highest. So a part waits only for lower
+  // numbers, which a GPU starts first.
+  template <class Combiner, int kFirstWord, class T>
+  LASTBIT_FN void carry_between_teams(Elements<T>& values) const {
+    if (chunk >= chunks || row >= Index(arguments.grid.rows)) return;
+    const u32 lane = threadIdx.x % kWarp;
+    const auto& last = values.at[kDepth - 1][kWidth - 1];
+    bool holds_last = member == team_size - 1;
+    u32 team_bits = 0;  // of a part
+    if constexpr (kWarpTeams && kCluster == 1) {
+      const u32 teams = blockDim.x / kWarp;
+      const u32 own = threadIdx.x / kWarp;
+      T* const totals = team_totals<-1 - kFirstWord, T, kMostTeams>();
+      if (holds_last) totals[own] = last.v;
+      __syncthreads();
+      take_carries<Combiner>(values, lane < own ? totals[lane] : T{}, own);
+      if (chunks == teams) return;
+      holds_last &= own == teams - 1;
+      team_bits = __ffs(teams) - 1;
+    }
+
+    constexpr u32 kDigitBits = kInterleaved ? 1 : kWarpBits;
+    constexpr u32 kHighest = (1U << kDigitBits) - 1;
+    const Index apart = kInterleaved ? Index(arguments.grid.rows) : 1;
+    const u64 parts = arguments.grid.rows * chunks >> team_bits;
+    u64* const word = reinterpret_cast<u64*>(arguments.numbers[K::kCarries]) + kFirstWord * parts +
+                      (team >> team_bits);
+    const u32 part = chunk >> team_bits;
+#pragma unroll 1
+    for (u32 shift = 0; u64{(chunks >> team_bits) - 1} >> shift != 0; shift += kDigitBits) {
+      const u32 digit = part >> shift & kHighest;
+      if (holds_last && digit != kHighest) publish(word, parts, last);
+      holds_last &= digit == kHighest;
+      const u32 earlier = kInterleaved ? 0 : lane;
+      // To the last part of the run whose digit is `earlier`.
+      const Index back = (part & ((1U << shift) - 1)) + 1 + (Index(digit - earlier - 1) << shift);
+      take_carries<Combiner>(values, earlier < digit ? await<T>(word - back * apart, parts) : T{},
+                             digit);
+    }
+  }
+
+  // Lane k has the total of run k, for each run before this one, which is number `own`. Each bit of
+  // that number stands for an aligned subtree of those runs.
+  template <class Combiner, class T>
+  LASTBIT_FN static void take_carries(Elements<T>& values, T of_run, u32 own) {
+    lanes::Scalar<T> total = of_run;
+#pragma unroll 1
+    for (u32 bit = 1; bit <= own; bit *= 2) {
+      if ((own & bit) != 0) {
+        const auto carry = kInterleaved ? total : from_lane(total, own ^ bit);
+#pragma unroll
+        for (auto& pack : values.at) {
+#pragma unroll
+          for (auto& each : pack) each = Combiner::apply(carry, each);
+        }
+      }
+      if constexpr (!kInterleaved) total = Combiner::apply(total, from_partner(total, bit));
+    }
   }
 
   // Every member gets the result.
@@ -219,25 +268,21 @@ struct Rows : Work<K> {
 
   // A word has 32 bits of a carry, and a bit that says it is there, so it needs no fence. The host
   // zeroes them all.
-  LASTBIT_FN volatile u64* carry_word(int word, Index of_team) const {
-    const u64 teams = arguments.grid.rows * chunks;
-    return reinterpret_cast<u64*>(arguments.numbers[K::kCarries]) + word * teams + of_team;
-  }
   template <class T>
-  LASTBIT_FN void publish(int first_word, lanes::Scalar<T> carry) const {
+  LASTBIT_FN static void publish(volatile u64* word, u64 stride, lanes::Scalar<T> carry) {
     const u64 bits = lanes::as<lanes::UnsignedOf<T>>(carry).v;
 #pragma unroll
     for (int k = 0; k < int{sizeof(T)} / 4; ++k)
-      *carry_word(first_word + k, team) = u64{1} << 32 | u32(bits >> 32 * k);
+      word[k * stride] = u64{1} << 32 | u32(bits >> 32 * k);
   }
   template <class T>
-  LASTBIT_FN lanes::Scalar<T> await(int first_word, Index of_team) const {
+  LASTBIT_FN static T await(const volatile u64* word, u64 stride) {
     u64 bits = 0;
 #pragma unroll
     for (int k = 0; k < int{sizeof(T)} / 4; ++k) {
-      u64 word = 0;
-      while (word == 0) word = *carry_word(first_word + k, of_team);
-      bits |= u64{u32(word)} << 32 * k;
+      u64 found = 0;
+      while (found == 0) found = word[k * stride];
+      bits |= u64{u32(found)} << 32 * k;
     }
     return lanes::ieee::bit_cast<T>(lanes::UnsignedOf<T>(bits));
   }

@@ -28,8 +28,10 @@ struct List {
   template <template <class> class Slot>
   struct Slots : Slot<X>... {};
 
-  static constexpr bool kAnyShifted =
-      ((X::kRole == Role::input && X::kAccess == Access::shifted) || ...);
+  // Whether an input with elements of fewer bytes is shifted.
+  template <int kBytes>
+  static constexpr bool kShiftsUnder =
+      ((X::kRole == Role::input && X::kAccess == Access::shifted && X::kSize < kBytes) || ...);
 
   // visit(X{}) for each operand of that role.
   template <Role kRole, class Visit>
@@ -58,15 +60,19 @@ struct Space {
   static constexpr int kWidth = K::kForm.width;
   static constexpr int kRowAlignment = K::kForm.row_alignment();
   static constexpr bool kPeeled = K::kForm.peeled;
+  static constexpr bool kWholePacks = K::kForm.whole_packs;
   // Indices wrap, so that a column may be negative and a stride too.
   using Index = typename lanes::WordsOfSize<K::kForm.wide ? 8 : 4>::Unsigned;
   using Offset = lanes::SignedOf<Index>;
 
   // Of a pack, some or all of which may lie outside the array.
   struct Place {
-    LASTBIT_FN bool has(int k) const { return k < left && (!kPeeled || Offset(column) >= -k); }
+    LASTBIT_FN bool has(int k) const {
+      return (kWholePacks ? 0 : k) < left && (!kPeeled || Offset(column) >= -k);
+    }
     LASTBIT_FN bool is_empty() const { return left <= 0; }
     LASTBIT_FN bool is_whole(int margin = 0) const {
+      if (kWholePacks && margin == 0) return !is_empty();
       return left >= kWidth + margin && ((!kPeeled && margin == 0) || Offset(column) >= margin);
     }
 

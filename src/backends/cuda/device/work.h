@@ -21,6 +21,7 @@ struct Work : Space<K> {
   using Operands = typename K::Operands;
   static constexpr int kWidth = K::kForm.width;
   static constexpr int kDepth = K::kForm.depth;
+  static constexpr bool kPacksAdjoin = K::kForm.walk == Walk::inner_reduce;  // those of a thread
 
   template <class X>
   struct Registers {
@@ -111,33 +112,37 @@ struct Work : Space<K> {
   LASTBIT_FN void locate(PlaceOf place_of) {
 #pragma unroll
     for (int k = 0; k < kDepth; ++k) places[k] = place_of(k);
-    // A shifted load reads past both ends of its pack, and must stay inside the row.
-    constexpr int kMargin = Operands::kAnyShifted ? kWidth : 0;
+    // A shifted load may read past both ends of its pack, and must stay inside the row.
+    constexpr int kMargin = Operands::template kShiftsUnder < kPacksAdjoin ? 16 : 4 > ? kWidth : 0;
     bool clear = true;
 #pragma unroll
     for (const Place& place : places) clear &= place.is_whole(kMargin) | place.is_empty();
     // The warp takes one way together, or it would wait for memory twice.
-    is_clear = (kWidth == 1 && !K::kForm.peeled) || __all_sync(kWholeWarp, clear);
+    is_clear = (kWidth == 1 && !K::kForm.peeled) || (K::kForm.whole_packs && kMargin == 0) ||
+               __all_sync(kWholeWarp, clear);
     if constexpr (K::kForm.walk == Walk::rows)
       is_full = __all_sync(kWholeWarp, places[kDepth - 1].is_whole());
   }
 
-  // The inputs among those operands.
+  // The inputs among those operands, for the packs from `begin` up to below `end`.
   template <class Some>
-  LASTBIT_FN void load_inputs(Some) {
+  LASTBIT_FN void load_inputs(Some, int begin = 0, int end = kDepth) {
     if (is_clear) {
-      Some::template each<Role::input>([&](auto x) { load_whole(x); });
+      Some::template each<Role::input>([&](auto x) { load_whole(x, begin, end); });
     } else {
-      Some::template each<Role::input>([&](auto x) { load_edge(x); });
+      Some::template each<Role::input>([&](auto x) { load_edge(x, begin, end); });
     }
   }
 
   // body(element, shared) for each element, with a Shared for each pack: what its first element
-  // leaves for the others. It writes the outputs among those operands.
-  template <class Shared, class Some, class Body>
-  LASTBIT_FN void for_each_element(Some, Body body) {
+  // leaves for the others. It writes the outputs among `Some`. The inputs among `Streamed` are not
+  // kept in registers, but loaded one pack ahead.
+  template <class Shared, class Some, class Streamed, class Body>
+  LASTBIT_FN void for_each_element(Some, Streamed streamed, Body body) {
+    load_inputs(streamed, 0, 1);
 #pragma unroll
     for (int pack = 0; pack < kDepth; ++pack) {
+      if (pack + 1 < kDepth) load_inputs(streamed, pack + 1, pack + 2);
       if (places[pack].is_empty()) continue;
       Shared shared;
 #pragma unroll
@@ -153,7 +158,8 @@ struct Work : Space<K> {
     locate(place_of);
     load_inputs(Operands{});
     for_each_element<typename K::Shared>(
-        Operands{}, [](Element element, typename K::Shared& shared) { K::body(element, shared); });
+        Operands{}, List<>{},
+        [](Element element, typename K::Shared& shared) { K::body(element, shared); });
   }
 
   // Stores the elements that are inside the array, `skip` bytes further on.
@@ -179,7 +185,7 @@ struct Work : Space<K> {
 
   // Each pack is whole or empty.
   template <class X>
-  LASTBIT_FN void load_whole(X) {
+  LASTBIT_FN void load_whole(X, int begin, int end) {
     using Vector = typename Registers<X>::Vector;
     auto& vectors = of<X>().vectors;
     if constexpr (X::kAccess == Access::transposed) {
@@ -190,11 +196,13 @@ struct Work : Space<K> {
       }
     } else {
 #pragma unroll
-      for (int pack = 0; pack < kDepth; ++pack) {
+      for (int pack = begin; pack < end; ++pack) {
         const bool wanted = !places[pack].is_empty();
         const char* first = this->template address<X>(places[pack], 0);
-        if constexpr (X::kAccess == Access::shifted) {
-          vectors[pack] = load_shifted<typename X::Word>(first, wanted);
+        if constexpr (X::kAccess == Access::shifted && kPacksAdjoin) {
+          vectors[pack] = load_from_vectors<typename X::Word>(first, wanted);
+        } else if constexpr (X::kAccess == Access::shifted) {
+          vectors[pack] = load_from_cells<typename X::Word>(first, wanted);
         } else if constexpr (X::kAccess == Access::aligned) {
           if (wanted) vectors[pack] = load<Vector>(first);
         } else {
@@ -205,13 +213,13 @@ struct Work : Space<K> {
   }
 
   template <class X>
-  LASTBIT_FN void load_edge(X x) {
+  LASTBIT_FN void load_edge(X x, int begin, int end) {
     // Where an operand is transposed, every pack is whole or empty.
     if constexpr (X::kAccess == Access::transposed || X::kAccess == Access::repeated) {
-      load_whole(x);
+      load_whole(x, begin, end);
     } else {
 #pragma unroll
-      for (int pack = 0; pack < kDepth; ++pack) {
+      for (int pack = begin; pack < end; ++pack) {
         load_elements<X>(pack, [&](int k) { return places[pack].has(k); });
       }
     }

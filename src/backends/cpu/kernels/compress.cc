@@ -139,7 +139,8 @@ template <class Word>
 
 }  // namespace
 
-extern constexpr Packers kPackers = {{pack<i8>, pack<i16>, pack<i32>, pack<i64>},
-                                     {unpack<i8>, unpack<i16>, unpack<i32>, unpack<i64>}};
+extern constexpr CompressKernels kCompressKernels = {
+    {pack<i8>, pack<i16>, pack<i32>, pack<i64>},
+    {unpack<i8>, unpack<i16>, unpack<i32>, unpack<i64>}};
 
 }  // namespace lastbit::cpu::LASTBIT_TARGET

@@ -1,4 +1,4 @@
-#include "backends/cuda/sequels.h"
+#include "backends/cuda/second_stage.h"
 
 namespace lastbit::cuda {
 

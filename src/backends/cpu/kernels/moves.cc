@@ -223,12 +223,13 @@ void look_up(char* out, const Stream* in, i64 count) {
 
 }  // namespace
 
-extern constexpr Movers kMovers = {{move<u8>, move<u16>, move<u32>, move<u64>},
-                                   {spread<u8>, spread<u16>, spread<u32>, spread<u64>},
-                                   {each_value<Same, u8, u8>, each_value<Same, u16, u16>,
-                                    each_value<Same, u32, u32>, each_value<Same, u64, u64>},
-                                   count,
-                                   look_up,
-                                   stream};
+extern constexpr MoveKernels kMoveKernels = {
+    {move<u8>, move<u16>, move<u32>, move<u64>},
+    {spread<u8>, spread<u16>, spread<u32>, spread<u64>},
+    {each_value<Same, u8, u8>, each_value<Same, u16, u16>, each_value<Same, u32, u32>,
+     each_value<Same, u64, u64>},
+    count,
+    look_up,
+    stream};
 
 }  // namespace lastbit::cpu::LASTBIT_TARGET

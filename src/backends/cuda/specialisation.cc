@@ -1,4 +1,4 @@
-#include "backends/cuda/variant.h"
+#include "backends/cuda/specialisation.h"
 
 #include <algorithm>
 #include <bit>
@@ -12,7 +12,7 @@ constexpr int kUnrollBudget = 1200;  // instructions that the copies of the body
 constexpr int kAccessCost = 4;       // instructions for one element of one operand
 constexpr int kHeldBytes = 256;      // of input, in a thread's registers
 constexpr int kLongRow = 16;         // packs, from which the ragged ends of a row cost little
-constexpr i64 kShiftedRow = 2048;    // elements, from which a row in registers is worth shifting
+constexpr i64 kLongKeptRow = 2048;   // elements, from which registers are worth more than loads
 constexpr i64 kSharedTableFrom = i64{1} << 22;  // elements that repay copying a table
 
 // Whether the address and the strides of dimensions from `begin` on are multiples of `bytes`.
@@ -22,7 +22,7 @@ bool is_aligned(const Array& array, int begin, int bytes) {
   return (bits & (bytes - 1)) == 0;
 }
 
-// The steps that choose a Variant, in the order in which they depend on each other.
+// The steps that choose a Specialisation, in the order in which they depend on each other.
 class Choice {
  public:
   Choice(const Signature& signature, const Layout& layout, Machine machine)
@@ -39,16 +39,16 @@ class Choice {
     if (!layout.reduces()) choose_rows();
   }
 
-  Variant::Reach reach(const Array& array) const {
+  AccessPattern pattern(const Array& array) const {
     const bool linear = is_linear(array);
-    return {access(array, linear), linear};
+    return {access(array, linear), linear, is_streamed(array)};
   }
 
   Form form;
 
  private:
-  // A binade of bfloat16 is two cache lines of its table, so the cache serves that faster. A dear
-  // body needs more registers than a block of kTableBlock threads has.
+  // A binade of bfloat16 is two cache lines of its table, so the cache serves that faster. An
+  // expensive body needs more registers than a block of kTableBlock threads has.
   bool repays_shared_table(const Signature& signature) const {
     return !signature.tables.empty() && signature.tables[0].dtype == DType::float16 &&
            form.walk == Walk::packs && signature.cost < kExpensive &&
@@ -103,8 +103,8 @@ class Choice {
       form.occupancy = occupancy_for(loaded);
   }
 
-  // Dear functions wait on their tables and on their own chains of operations, and their rare paths
-  // hoard registers. Six blocks leave a thread 40 of those, and four leave it 64.
+  // Expensive functions wait on their tables and on their own chains of operations, and their rare
+  // paths hoard registers. Six blocks leave a thread 40 of those, and four leave it 64.
   u8 occupancy_for(int loaded) const {
     const bool is_unary = loaded == sizeof(float) && layout_.arrays.size() == 2;
     if (is_unary && form.rank == 1 && form.depth > 1) return 6;
@@ -114,19 +114,48 @@ class Choice {
     return layout_.reduces() && held <= 48 ? 4 : 0;
   }
 
+  // All rows share it, as they do a norm's weights, so the cache has it.
+  bool is_streamed(const Array& array) const {
+    return form.walk == Walk::rows && array.role == Role::input && array.strides[0] != 0 &&
+           layout_.count(0, form.row_rank) >= kLongKeptRow && form.rank > form.row_rank &&
+           std::all_of(array.strides.begin() + form.row_rank, array.strides.end(),
+                       [](i64 stride) { return stride == 0; });
+  }
+
+  bool is_kept(const Array& array) const {
+    return array.role != Role::index && array.role != Role::total && array.strides[0] != 0 &&
+           !is_streamed(array);
+  }
+
+  // The most of one element's values that are in registers at once.
+  struct Kept {
+    int count = 0;
+    int bytes = 0;
+  };
+  Kept most_kept(const Signature& signature) const {
+    Kept most;
+    for (const Signature::Life& newest : signature.lives) {
+      Kept now;
+      for (const auto& [place, size, first, last] : signature.lives) {
+        if (newest.first < first || last < newest.first) continue;
+        if (place.kind == Place::Kind::element || is_kept(layout_.arrays[place.index]))
+          now = {now.count + 1, now.bytes + size};
+      }
+      most = {std::max(most.count, now.count), std::max(most.bytes, now.bytes)};
+    }
+    return most;
+  }
+
   // The widest packs of up to 16 bytes, or as wide as are aligned in every row.
   int width_for_rows(i64 terms) const {
     int widest = 1;
-    const auto is_along = [](const Array& array) {
-      return array.role != Role::index && array.role != Role::total && array.strides[0] != 0;
-    };
     for (const Array& array : layout_.arrays)
-      widest = std::max(widest, is_along(array) ? array.size() : 1);
+      widest = std::max(widest, is_kept(array) ? array.size() : 1);
     const int least = layout_.has(Role::index) ? 4 : 2;  // draws come four to a Philox block
     int width = std::clamp(kVectorBytes / widest, least, 8);
-    if (terms >= kShiftedRow) return width;
+    if (terms >= kLongKeptRow) return width;
     for (const Array& array : layout_.arrays) {
-      while (width > least && is_along(array) && array.strides[0] == array.size() &&
+      while (width > least && is_kept(array) && array.strides[0] == array.size() &&
              !is_aligned(array, form.row_rank, width * array.size())) {
         width /= 2;
       }
@@ -140,6 +169,8 @@ class Choice {
     const i64 terms = layout_.count(0, form.row_rank);
     const bool reduces = signature.reductions != 0;
     const int width = width_for_rows(terms);
+    const Kept kept = most_kept(signature);
+    const bool only_reads = !layout_.has(Role::output);
     form.interleaved = layout_.rows_lie_across &&
                        layout_.count(form.row_rank, form.rank) >= kWarp &&
                        (!reduces || terms <= kMostHeld);
@@ -147,16 +178,23 @@ class Choice {
         form.interleaved ||
         (reduces && terms > kBlockThreads * machine.largest_cluster * kMostHeld / 2);
     const bool is_expensive = signature.cost >= 2 * kExpensive;
-    const bool has_room = signature.kept_bytes <= 4 && !is_expensive && terms > kBlockThreads &&
-                          width >= (signature.carry_words != 0 ? 8 : 4);
+    // A short row's stores want a wide team. A scan needs registers, but more so to fit one block.
+    const bool wants_most = signature.carry_words == 0
+                                ? terms > (only_reads ? 64 : kBlockThreads)
+                                : terms > kBlockThreads * (width < 8 ? 16 : 1);
+    const bool has_room =
+        kept.count <= 1 && kept.bytes <= 4 && !is_expensive && width >= 4 && wants_most;
     i64 held = !reduces && is_expensive ? 8 : needs_most || has_room ? kMostHeld : kMostHeld / 2;
     held = std::clamp<i64>(static_cast<i64>(std::bit_ceil<u64>(terms)), width, held);
     form.width = static_cast<u8>(width);
     form.depth = static_cast<u8>(held / width);
+    form.whole_packs = terms % width == 0;
+    form.warp_teams = !form.interleaved && terms > held * kWarp / 2;
     const i64 blocks = (terms + kBlockThreads * held - 1) / (kBlockThreads * held);
     if (reduces) form.cluster = static_cast<u8>(std::bit_ceil<u64>(blocks));
-    // Two blocks leave a thread 64 registers.
-    form.occupancy = held * signature.kept_bytes <= 128 ? 2 : 1;
+    // Three blocks leave a thread 40 registers, and two leave it 64.
+    const i64 bytes = held * kept.bytes;
+    form.occupancy = only_reads && kept.bytes == 2 ? 3 : bytes <= 128 ? 2 : 1;
   }
 
   bool has_dense_packs(const Array& array, int width) const {
@@ -240,12 +278,13 @@ class Choice {
 
 }  // namespace
 
-Variant choose_variant(const Signature& signature, const Layout& layout, Machine machine) {
+Specialisation choose_specialisation(const Signature& signature, const Layout& layout,
+                                     Machine machine) {
   const Choice choice(signature, layout, machine);
-  Variant variant{choice.form, {}};
-  variant.reaches.reserve(layout.arrays.size());
-  for (const Array& array : layout.arrays) variant.reaches.push_back(choice.reach(array));
-  return variant;
+  Specialisation specialisation{choice.form, {}};
+  specialisation.patterns.reserve(layout.arrays.size());
+  for (const Array& array : layout.arrays) specialisation.patterns.push_back(choice.pattern(array));
+  return specialisation;
 }
 
 }  // namespace lastbit::cuda
