@@ -24,8 +24,8 @@ Function = Callable[..., list[Tensor]]
 
 # Wider than PyTorch's for one operator, since many of these are long formulas.
 TOLERANCES = {"float64": 1e-7, "float32": 2e-4, "bfloat16": 4e-2, "int64": 2e-4}
-# Their results are not set, or lie outside their arguments.
-UNDEFINED = ("empty", "as_strided", "resize")
+# Their results are not set, or come from outside their arguments: the last ignores strides.
+UNDEFINED = ("empty", "as_strided", "resize", "flash_attention_for_cpu")
 
 
 @contextlib.contextmanager

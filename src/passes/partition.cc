@@ -1,6 +1,7 @@
 #include "passes/partition.h"
 
 #include <algorithm>
+#include <bit>
 #include <iterator>
 #include <numeric>
 #include <ranges>
@@ -191,9 +192,13 @@ class Grouping {
     const Traits& traits = flow_.traits;
     const i64 terms = probe.terms();
     const i64 rows = probe.shape.product() / std::max<i64>(terms, 1);
-    // A lone row is a full reduction, whose size should not call for another kernel.
-    if (rows < (terms > traits.short_row ? traits.least_long_rows : traits.compiles ? 2 : 1))
+    // The size of a full reduction should not call for another kernel. A batch of one row has an
+    // axis left, of extent 1.
+    const bool is_full = std::popcount(task.rows.axes) == probe.shape.size();
+    if (terms > traits.short_row ? rows < traits.least_long_rows
+                                 : rows == 0 || (traits.compiles && is_full)) {
       return false;
+    }
     const i64 size = std::max(size_of(flow_.nodes[task.value].dtype), 4);
     return terms <=
            (task.lies_across ? traits.longest_row_across : traits.longest_row_bytes / size);

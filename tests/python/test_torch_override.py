@@ -259,6 +259,14 @@ def test_gradients_of_rows_are_those_of_one_thread_of_the_cpu(name, torch_device
         same(gradient(torch_device, 3), gradient("cpu", 1))
 
 
+def test_a_batch_of_one_row_has_its_bits_in_one_launch(torch_device):
+    x = torch.randn(3, 1000)
+    for f in lambda x: x.log_softmax(1), lambda x: F.layer_norm(x, (1000,)), lambda x: x.mean(1):
+        with lb.torch.override():
+            same(f(x[:1].to(torch_device)).cpu(), f(x)[:1])
+        assert lb.fuse(f).cuda_source(x[:1]).count("// Pass") == 1
+
+
 @pytest.mark.parametrize("padding", [None, 3])
 def test_the_gradient_of_a_table_is_that_of_the_cpu(padding, torch_device):
     places, factors = torch.randint(7, (40, 30)).t(), torch.randn(30, 40, 5)
