@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
+from scipy.special import expit
 from torch import distributions as d
 from torch.autograd import gradcheck, gradgradcheck
 
@@ -21,6 +22,12 @@ DISCRETE = {
     d.Poisson: ((70.0,), stats.poisson(70), [0.0, 60.0, 90.0]),
     (lambda p: d.Binomial(90, p)): ((0.7,), stats.binom(90, 0.7), [0.0, 60.0, 90.0]),
     d.NegativeBinomial: ((30.5, 0.7), stats.nbinom(30.5, 0.3), [0.0, 60.0, 90.0]),
+    (lambda x: d.Binomial(90, logits=x)): ((0.8,), stats.binom(90, expit(0.8)), [0.0, 60.0, 90.0]),
+    (lambda n, x: d.NegativeBinomial(n, logits=x)): (
+        (30.5, -0.8),
+        stats.nbinom(30.5, expit(0.8)),
+        [0.0, 6.0, 20.0],
+    ),
 }
 LAWS = CONTINUOUS | DISCRETE
 
@@ -46,6 +53,23 @@ def test_values_and_derivatives(law, torch_device):
         for function in checked:
             assert gradcheck(function, parameters, check_forward_ad=True)
             assert gradgradcheck(function, parameters)
+
+
+def test_logits_keep_a_chance_that_rounds_to_one():
+    logit, k = torch.tensor(30.0), torch.tensor(4.0)
+    binomial = d.Binomial(5, logits=logit)
+    assert binomial.probs == 1
+    with lb.torch.override():
+        found = [binomial.cdf(k), d.NegativeBinomial(1.0, logits=logit).cdf(k)]
+    np.testing.assert_allclose(found, 5 * expit(-30), rtol=1e-6)
+
+
+def test_no_parameter_moves_the_edges_of_the_support():
+    a = torch.tensor(0.5, requires_grad=True)
+    line, ray = torch.tensor([-torch.inf, torch.inf]), torch.tensor([0, torch.inf])
+    with lb.torch.override():
+        for p in d.Normal(a, a).cdf(line), d.StudentT(a, a, a).cdf(line), d.Gamma(a, a).cdf(ray):
+            assert (p.tolist(), torch.autograd.grad(p.sum(), a)[0]) == ([0, 1], 0)
 
 
 def test_beyond_the_support():
