@@ -11,6 +11,7 @@
 #include "passes/lowered.h"
 #include "runtime/execute.h"
 #include "runtime/float_mode.h"
+#include "runtime/huge_pages.h"
 
 namespace lastbit {
 namespace {
@@ -156,6 +157,7 @@ class Call {
     for (const int local : pass.zeroed) {
       View view = lowered_.locals[local].view;
       view.data = locals_[local];
+      if (view.device.is_cpu()) ask_for_huge_pages(view.data, view.size() * size_of(view.dtype));
       copy("fuse", 0, view, library);
     }
     execute(*pass.compiled, located(pass, first), library);

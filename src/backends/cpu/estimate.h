@@ -1,10 +1,9 @@
 // How long work takes on one core, roughly, and what is done about long work.
 #pragma once
 
-#include <sys/mman.h>
-
 #include "lastbit/library.h"
 #include "layout/plan.h"
+#include "runtime/huge_pages.h"
 
 namespace lastbit::cpu {
 
@@ -31,16 +30,13 @@ void compute(double time, Library& library, const Work& work) {
   time < kShortNanoseconds ? work() : library.compute(std::cref(work));
 }
 
-// Faulting in a fresh output by small pages takes four times as long as copying it.
 inline void ask_for_huge_pages(const Plan& plan, int output) {
-  constexpr u64 kHugePage = 2 << 20;
   auto [data, size] = plan.operands()[output];
   const u64 bytes = plan.size() * size;
-  if (bytes < 2 * kHugePage) return;
+  if (bytes < kLeastHugeBytes) return;
   for (int dim = 0; dim < plan.rank(); ++dim)
     data += std::min<i64>(plan.stride(output, dim), 0) * (plan.extent(dim) - 1);
-  const u64 skipped = -reinterpret_cast<u64>(data) % kHugePage;
-  madvise(data + skipped, (bytes - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
+  lastbit::ask_for_huge_pages(data, bytes);
 }
 
 }  // namespace lastbit::cpu
