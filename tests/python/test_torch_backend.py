@@ -186,6 +186,18 @@ def test_writes_and_aliases():
     assert view.data_ptr() == args[1][1:].data_ptr()
 
 
+def test_a_result_may_be_written_to():
+    def f(x, w):
+        return x @ w, (x @ w).tanh(), (x @ w).exp().view(-1)
+
+    def written(function):
+        x, w = (torch.ones(2, 128, 128, requires_grad=True), torch.eye(128, requires_grad=True))
+        results = function(x, w)
+        return torch.autograd.grad(results[0].mul_(2).sum() + results[2].sum(), [x, w])
+
+    assert_close(written(compiled(f)), written(f))
+
+
 def test_a_result_takes_the_memory_of_a_product_that_nothing_else_reads(monkeypatch):
     def f(x, w):
         kept, sliced, flipped = x @ w, (x @ w.exp())[64:], x @ w.sin()

@@ -24,8 +24,6 @@ def _shorten_views(node: Node) -> None:
     inner = getattr(source, "target", None)
     if node.target in _RESHAPES and inner in _RESHAPES:
         node.update_arg(0, source.args[0])
-    elif node.target in (aten.detach.default, aten.alias.default):
-        node.replace_all_uses_with(source, lambda user: user.op != "output")
     elif node.target is inner is aten.t.default:
         node.replace_all_uses_with(source.args[0], lambda user: user.op != "output")
 
@@ -34,8 +32,9 @@ def shorten_calls(graph: Graph) -> None:
     for node in graph.nodes:
         _shorten_views(node)
     for node in reversed(graph.nodes):
-        is_unused = not node.users and node.op == "call_function"
-        if is_unused and node.target in (*_METHODS, aten.alias.default, aten.scalar_tensor.default):
+        if not node.users and node.target in (*_METHODS, aten.scalar_tensor.default):
             graph.erase_node(node)
-        elif node.op == "call_function" and node.target in _METHODS:
+        elif node.target is aten._unsafe_view.default and any(x.op == "output" for x in node.users):
+            continue  # autograd would refuse a write to a true view
+        elif node.target in _METHODS:
             node.op, node.target = "call_method", _METHODS[node.target]
