@@ -19,17 +19,17 @@ def adamw_step(
     factors: Sequence[Any],
 ) -> None:
     """As torch.optim.AdamW. With PyTorch's parameters, call it under torch.no_grad()."""
-    scale, floor, kept = factors
+    step_size, floor, kept = factors
     for weight, mean, variance, gradient in zip(weights, means, variances, gradients, strict=True):
-        mean += (gradient - mean) * (1 - BETA1)
-        variance += (gradient * gradient - variance) * (1 - BETA2)
-        lb.sub(weight * kept, scale * mean / (lb.sqrt(variance) + floor), out=weight)
+        lb.fma(gradient - mean, 1 - BETA1, mean, out=mean)
+        lb.fma(gradient * gradient - variance, 1 - BETA2, variance, out=variance)
+        lb.fma(weight, kept, mean * step_size / (lb.sqrt(variance) + floor), out=weight)
 
 
 def factors_at(step: int, rate: float) -> tuple[float, float, float]:
     """With the bias corrections. For `adamw_step.freeze`, keep them in an array."""
     root = math.sqrt(1 - BETA2**step)
-    return rate * root / (1 - BETA1**step), EPSILON * root, 1 - rate * DECAY
+    return -rate * root / (1 - BETA1**step), EPSILON * root, 1 - rate * DECAY
 
 
 def transformer_shapes(layers: int, width: int, vocabulary: int) -> list[tuple[int, ...]]:

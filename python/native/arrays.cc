@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "stable_torch.h"
 #include "stand_in.h"
 
 namespace lastbit::python {
@@ -67,6 +68,11 @@ Promotion Adapter::promotion() const {
   if (fixed_promotion) return *fixed_promotion;
   if (pytorch) return pytorch->promotion();
   return outlasting_exit([&] { return nb::cast<Promotion>(self.attr("promotion")); });
+}
+
+bool Adapter::tracks() const {
+  if (pytorch) return stable::interface().is_grad_enabled();
+  return is_tracking && call_with(is_tracking).is(Py_True);
 }
 
 nb::handle Adapter::dtype(DType type) const {

@@ -19,6 +19,8 @@ namespace lastbit::python {
 struct Adapter {
   explicit Adapter(nb::handle adapter);
   Promotion promotion() const;
+  // Whether its autograd is on.
+  bool tracks() const;
   // The library's own object for a dtype.
   nb::handle dtype(DType type) const;
 

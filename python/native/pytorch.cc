@@ -73,7 +73,6 @@ PyTorch::PyTorch(nb::handle functions)
       dtype_(tensor_type_.attr("dtype")),
       is_neg_(tensor_type_.attr("is_neg")),
       has_tangent_(functions.attr("has_tangent")),
-      is_grad_enabled_(functions.attr("is_grad_enabled")),
       count_modes_(functions.attr("count_modes")),
       has_function_mode_(functions.attr("has_function_mode")),
       is_tracing_(functions.attr("is_tracing")),
@@ -130,7 +129,7 @@ bool PyTorch::requires_grad(nb::handle tensor) const {
 }
 
 bool PyTorch::is_tracked(nb::handle tensor) const {
-  return requires_grad(tensor) && ask(is_grad_enabled_);
+  return stable::interface().is_grad_enabled() && requires_grad(tensor);
 }
 
 bool PyTorch::is_transformed() const { return ask(is_transformed_); }

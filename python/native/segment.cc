@@ -42,7 +42,7 @@ Segment::Segment() : recording(std::make_unique<Recording>(kNumPyPromotion)) {
 void Segment::join(const Adapter& library) {
   if (library.priority <= adapter->priority) return;
   adapter = &library;
-  was_tracking_ = library.is_tracking && call_with(library.is_tracking).is(Py_True);
+  was_tracking_ = library.tracks();
   recording->set_promotion(library.promotion());
 }
 
@@ -176,7 +176,7 @@ nb::object Segment::linker(std::string_view name, std::span<const Expr> values, 
 }
 
 bool Segment::has_other_mode() const {
-  return adapter->is_tracking && call_with(adapter->is_tracking).is(Py_True) != was_tracking_;
+  return adapter->is_tracking && adapter->tracks() != was_tracking_;
 }
 
 Recorded Segment::finish(std::string_view name, std::span<const Expr> results) {

@@ -83,7 +83,7 @@ nb::object Trace::stand_in_for(nb::handle array, bool is_exposed) {
     if (const Adapter* const library = adapter_of(array);
         library != nullptr && library->is_tracking) {
       tracker_ = library;
-      began_tracking_ = call_with(library->is_tracking).is(Py_True);
+      began_tracking_ = library->tracks();
     }
   }
   x.link.move_before(with_arrays_);
@@ -97,7 +97,7 @@ bool Trace::owns(nb::handle object) const {
 }
 
 void Trace::check_tracking() {
-  if (!began_tracking_ || call_with(tracker_->is_tracking).is(Py_True)) return;
+  if (!began_tracking_ || tracker_->tracks()) return;
   if (!invoke(tracker_->self.attr("is_in_custom_step")).is(Py_True)) return;
   throw TypeError(
       "fuse: an autograd Function is given a stand-in, and would lose its gradient; call it "
@@ -227,7 +227,7 @@ nb::object Trace::result(const Expr& value, std::span<const nb::handle> argument
     const StandIn* const fields = as_stand_in(x);
     return fields != nullptr ? !fields->is_scalar : is_ndarray(x);
   };
-  const bool is_scalar = std::ranges::none_of(arguments, is_array) && gives_scalar(value);
+  const bool is_scalar = gives_scalar(value) && std::ranges::none_of(arguments, is_array);
   nb::object object = stand_in(value);
   as_stand_in(object)->is_scalar = is_scalar;
   if (keeps_real(*segment.adapter)) {

@@ -118,7 +118,7 @@ void Trace::run(std::span<const Expr> results, Objects outs, std::span<const nb:
   const bool has_views = std::ssize(pending) > std::ssize(values) - std::ssize(results);
   if ((has_views || linker) && segment.has_other_mode()) {
     invoke(segment.adapter->self.attr("with_tracking"),
-           !call_with(segment.adapter->is_tracking).is(Py_True), nb::cpp_function(materialise_all));
+           !segment.adapter->tracks(), nb::cpp_function(materialise_all));
   } else {
     materialise_all();
   }

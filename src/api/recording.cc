@@ -24,20 +24,37 @@ std::unique_ptr<Graph> new_graph(Promotion promotion) {
   return spent ? std::make_unique<Graph>(promotion, *spent) : std::make_unique<Graph>(promotion);
 }
 
-// The dtype of a step that needs no promotion and no cast: arithmetic on numbers and on arrays that
-// are all float32 or all float64.
-std::optional<DType> plain_dtype(const Operation& row, std::span<const Value> values) {
-  if (row.rule != Rule::arithmetic && row.rule != Rule::power &&
-      (row.rule != Rule::real || is_draw(row)))
-    return std::nullopt;
-  std::optional<DType> dtype;
-  for (const Value& value : values) {
-    if (value.number != nullptr) continue;
-    if (value.strength != Strength::array || value.dtype != dtype.value_or(value.dtype))
+// Adds a step that needs no promotion, cast or broadcast, if it is one: arithmetic on numbers and on
+// arrays of one shape that are all float32 or all float64. Most are.
+std::optional<Expr> add_if_plain(Recording* recording, Graph& graph, const Operation& row,
+                                 std::span<const Term> arguments) {
+  const Expr* first = nullptr;
+  bool has_numbers = false;
+  for (const Term& argument : arguments) {
+    const Expr* const x = std::get_if<Expr>(&argument);
+    has_numbers = has_numbers || x == nullptr;
+    if (x == nullptr) continue;
+    first = first != nullptr ? first : x;
+    if (x->recording != recording || x->strength != Strength::array || x->dtype != first->dtype ||
+        graph.shape_of(x->node) != graph.shape_of(first->node))
       return std::nullopt;
-    dtype = value.dtype;
   }
-  return dtype == DType::float32 || dtype == DType::float64 ? dtype : std::nullopt;
+  const bool is_arithmetic = row.rule == Rule::arithmetic || row.rule == Rule::power ||
+                             (row.rule == Rule::real && !is_draw(row));
+  if (!is_arithmetic || first == nullptr || !is_float(first->dtype) || is_half(first->dtype))
+    return std::nullopt;
+
+  Node node{Kind::apply, first->dtype, row.op, static_cast<u8>(row.arity)};
+  for (int k = 0; k < row.arity; ++k) {
+    if (const Expr* const x = std::get_if<Expr>(&arguments[k])) node.args[k] = graph.read(x->node);
+  }
+  for (int k = 0; has_numbers && k < row.arity; ++k) {
+    const Number* const number = std::get_if<Number>(&arguments[k]);
+    if (number == nullptr) continue;
+    const DefaultFloatMode mode;
+    node.args[k] = graph.add_number(encode(*number, node.dtype, row.name, {}));
+  }
+  return Expr{recording, graph.add_shaped(node, graph.shape_of(first->node)), node.dtype};
 }
 
 }  // namespace
@@ -97,40 +114,30 @@ Expr Recording::index(const Dims& shape, const Dims& strides, u64 offset) {
 }
 
 Expr Recording::apply(Op op, std::span<const Term> arguments) {
-  std::optional<DefaultFloatMode> mode;  // only numbers need it, and asking for it is slow
   Graph& graph = open();
   const Operation& row = operation(op);
   if (std::ssize(arguments) != row.arity)
     refuse<TypeError>(row.name, "takes ", row.arity, " arguments");
   graph.count_operation();
+  if (const std::optional<Expr> plain = add_if_plain(this, graph, row, arguments)) return *plain;
 
+  const DefaultFloatMode mode;
   std::array<Value, kMaxArguments> storage;
   const std::span values = std::span(storage).first(row.arity);
   ShapeId shape = 0;
   for (int k = 0; k < row.arity; ++k) {
     const Expr* const x = std::get_if<Expr>(&arguments[k]);
     if (x == nullptr) {
-      if (!mode) mode.emplace();
       values[k] = Value::of(std::get<Number>(arguments[k]));
       continue;
     }
-    if (x->recording != this) open(*x);  // which refuses it
-    values[k] = value_of(graph, *x);
+    values[k] = value_of(open(*x), *x);
     const std::optional<ShapeId> both = graph.shapes.broadcast(shape, graph.shape_of(x->node));
     if (!both) {
       refuse<ValueError>(row.name, row.arguments[k], " has shape ", to_string(graph.dims(x->node)),
                          ", which does not broadcast with ", to_string(graph.shapes[shape]));
     }
     shape = *both;
-  }
-  if (const std::optional<DType> dtype = plain_dtype(row, values)) {
-    Node node{Kind::apply, *dtype, op, static_cast<u8>(row.arity)};
-    for (int k = 0; k < row.arity; ++k) {
-      const Number* const number = values[k].number;
-      node.args[k] = number == nullptr ? values[k].node
-                                       : graph.add_number(encode(*number, *dtype, row.name, {}));
-    }
-    return {this, graph.add_shaped(node, shape), *dtype, Strength::array};
   }
   const Value result = graph.apply(row, resolve(row, values, graph.promotion), values);
   return shaped(graph.infer_shapes(result.node), result.dtype, result.strength);

@@ -51,8 +51,9 @@ class Key {
   void add_graph(const Graph& graph) {
     add_all(graph.nodes);
     add_all(graph.stores);
-    for (const Graph::Details& details : graph.details)
-      add(i64{details.shape} * 2 + (details.is_place ? 1 : 0));
+    words_.resize(words_.size() + graph.details.size());
+    std::ranges::transform(graph.details, words_.end() - std::ssize(graph.details),
+                           [](const auto& each) { return i64{each.shape} * 2 + each.is_place; });
     add(std::ssize(graph.shapes.all));
     for (const Dims& shape : graph.shapes.all) add(shape);
     add(std::ssize(graph.windows));

@@ -20,7 +20,6 @@ class _Native:
     Tensor = torch.Tensor
     forward_ad = vars(forward_ad)
     has_tangent = _autograd.has_tangent
-    is_grad_enabled = torch.is_grad_enabled
     count_modes = _private.count_modes
     has_function_mode = _private.has_function_mode
     python_dispatch = _private.python_dispatch
