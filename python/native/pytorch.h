@@ -55,9 +55,9 @@ class PyTorch {
                       std::span<const nb::handle> arguments, const IsSource& is_source,
                       const IsRead& is_read) const;
 
-  nb::object tensor_type_, requires_grad_, shape_, dtype_, is_neg_, has_tangent_,
-      count_modes_, has_function_mode_, is_tracing_, is_traced_, is_transformed_, default_dtype_,
-      apply_, singles_, recorded_, new_word_, randomise_;
+  nb::object tensor_type_, requires_grad_, shape_, dtype_, is_neg_, has_tangent_, count_modes_,
+      has_function_mode_, is_tracing_, is_traced_, is_transformed_, default_dtype_, apply_,
+      singles_, recorded_, new_word_, randomise_;
   nb::object forward_ad_, python_dispatch_, level_name_, in_mode_name_;
   nb::object only_result_ = nb::make_tuple(0);
   mutable nb::object last_default_dtype_;

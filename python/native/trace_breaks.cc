@@ -117,8 +117,8 @@ void Trace::run(std::span<const Expr> results, Objects outs, std::span<const nb:
   };
   const bool has_views = std::ssize(pending) > std::ssize(values) - std::ssize(results);
   if ((has_views || linker) && segment.has_other_mode()) {
-    invoke(segment.adapter->self.attr("with_tracking"),
-           !segment.adapter->tracks(), nb::cpp_function(materialise_all));
+    invoke(segment.adapter->self.attr("with_tracking"), !segment.adapter->tracks(),
+           nb::cpp_function(materialise_all));
   } else {
     materialise_all();
   }

@@ -24,8 +24,8 @@ std::unique_ptr<Graph> new_graph(Promotion promotion) {
   return spent ? std::make_unique<Graph>(promotion, *spent) : std::make_unique<Graph>(promotion);
 }
 
-// Adds a step that needs no promotion, cast or broadcast, if it is one: arithmetic on numbers and on
-// arrays of one shape that are all float32 or all float64. Most are.
+// Adds a step that needs no promotion, cast or broadcast, if it is one: arithmetic on numbers and
+// on arrays of one shape that are all float32 or all float64. Most are.
 std::optional<Expr> add_if_plain(Recording* recording, Graph& graph, const Operation& row,
                                  std::span<const Term> arguments) {
   const Expr* first = nullptr;

@@ -15,6 +15,7 @@
 #include <random>
 
 #include "backends/cuda/backend.h"
+#include "backends/cuda/batches.h"
 #include "backends/cuda/compiler.h"
 #include "backends/cuda/driver.h"
 #include "backends/cuda/indexed.h"
@@ -215,6 +216,47 @@ TEST(CudaSource, ABatchCompiles) {
   EXPECT_NE(source.find("// In 2 launches"), std::string::npos);
   EXPECT_NE(source.find("Batch<Kernel::Arguments"), std::string::npos);
   EXPECT_TRUE(compiler().compile(source).starts_with("\177ELF"));
+}
+
+TEST(CudaSource, PassesOfOneLayoutKeepTheirOwnAddressesAndNumbers) {
+  const Kernel kernel = [] {
+    Builder steps;
+    const NodeId x = steps.add(Kind::input, float32, {});
+    const NodeId y = steps.add(Kind::apply, float32, {x, steps.add_number({float32, 0})}, Op::mul);
+    return Kernel(Program{steps.nodes, {y}});
+  }();
+  const cuda::Signature signature(kernel);
+  const cuda::Machine machine{.multiprocessors = 132, .shared_bytes = 0};
+  std::vector<float> memory(1 << 14);
+  std::vector<View> views;
+  std::vector<const View*> pointers;
+  std::vector<u64> numbers(40);
+  std::iota(numbers.begin(), numbers.end(), 1000);
+  for (i64 k = 0; k < 80; ++k)  // with two alignments, and both directions
+    views.push_back(
+        View::strided(&memory[64 + 128 * k + k / 2 % 2], {48}, {k / 4 % 2 == 0 ? 1 : -1}));
+  std::ranges::transform(views, std::back_inserter(pointers), [](View& view) { return &view; });
+  std::vector<Pass> passes;
+  for (std::size_t k = 0; k < numbers.size(); ++k) {
+    passes.push_back({.shape = views[0].shape,
+                      .views = std::span(pointers).subspan(2 * k, 2),
+                      .numbers = std::span(numbers).subspan(k, 1),
+                      .device = Device::cuda()});
+  }
+  const cuda::Batches together(signature, passes, machine);
+  EXPECT_LT(together.shared.size(), 8U);
+  for (const Pass& pass : passes) {
+    const cuda::Batches::Shared own = cuda::Batches(signature, {&pass, 1}, machine).shared.at(0);
+    const auto words =
+        std::span(own.words).first(own.words.size() / own.launch.specialisation.form.batch);
+    EXPECT_EQ(std::ranges::count_if(together.shared,
+                                    [&](const cuda::Batches::Shared& batch) {
+                                      return batch.launch.specialisation ==
+                                                 own.launch.specialisation &&
+                                             !std::ranges::search(batch.words, words).empty();
+                                    }),
+              1);
+  }
 }
 
 // Their threads run here, last to first, since the order must not matter.

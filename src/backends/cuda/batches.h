@@ -1,4 +1,4 @@
-// Short passes of one Kernel share launches, each with a row of blocks. Needs no GPU.
+// Passes of one Kernel share launches, each with a row of blocks. Needs no GPU.
 #pragma once
 
 #include <span>
