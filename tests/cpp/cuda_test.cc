@@ -187,19 +187,43 @@ TEST(CudaSource, EachKindIsChosenAndCompiles) {
 
 TEST(CudaSource, GathersAndScattersCompile) {
   std::vector<double> x(7);
-  const std::vector<i64> positions(3);
   const auto f = [](const Expr& values, const Expr& k) { return square(take(values, k)); };
   View misaligned(x.data(), {6});
   misaligned.data = advanced(x.data(), 1);
-  for (const View& values : {View(x), misaligned}) {
+  for (const auto& [values, count, scatter] : {std::tuple(View(x), 3, "::scatter<"),
+                                               {misaligned, 3, "::scatter<"},
+                                               {View(x), 300, "::warp_scatter<"}}) {
+    const std::vector<i64> positions(count);
     const std::string passes = grad(f).cuda_source(values, positions);
-    for (const char* step : {"::gather<", "::scatter<"}) {
+    for (const char* step : {"::gather<", scatter}) {
       const std::size_t first = passes.rfind("// Pass", passes.find(step));
       const std::string source = passes.substr(first, passes.find("// Pass", first + 1) - first);
       EXPECT_NE(source.find(step), std::string::npos);
       EXPECT_TRUE(compiler().compile(source).starts_with("\177ELF"));
     }
   }
+}
+
+TEST(CudaSource, DenseRowsAreGatheredSixteenBytesAtOnce) {
+  alignas(16) std::array<float, 24> table{};
+  alignas(16) std::array<float, 16> rows{};
+  std::iota(table.begin(), table.end(), 0);
+  const std::vector<i64> positions = {2, 3};
+  const Kernel kernel(Program{{{.dtype = float32},
+                               {.dtype = DType::int64, .slot = 1},
+                               {Kind::gather, float32, {}, 2, IndexedAxis{2, true}.slot(), {0, 1}}},
+                              {2}});
+  const View source(table.data(), {3, 8});
+  const View indices(positions.data(), {2, 1});
+  const View target(rows.data(), {2, 8});
+  std::array views = {&source, &indices, &target};
+  const cuda::IndexedLaunch launch(kernel, {Dims{2, 8}, views, {}, {}});
+  EXPECT_NE(launch.source.find("SixteenBytes"), std::string::npos);
+  EXPECT_TRUE(compiler().compile(launch.source).starts_with("\177ELF"));
+  ASSERT_EQ(launch.arguments.threads, 4);
+  for (i64 k = 0; k < 4; ++k) cuda::gather<cuda::SixteenBytes, true>(launch.arguments, k);
+  EXPECT_TRUE(std::equal(table.begin() + 16, table.end(), rows.begin()));
+  EXPECT_TRUE(std::all_of(rows.begin() + 8, rows.end(), [](float x) { return std::isnan(x); }));
 }
 
 TEST(CudaSource, ABatchCompiles) {

@@ -190,6 +190,7 @@ def test_every_dtype_is_moved_as_it_is(rng, device, dtype):
         assert_same(
             device.get(lb.take(device.put(x), device.put(indices), axis)), x.take(indices, axis)
         )
+    assert_same(device.get(lb.take(device.put(x[:, :48]), device.put(k[0]))), x[k[0], :48])
     found = lb.take_along_axis(device.put(x.T).T, device.put(k.astype("i1")), 0)
     assert_same(device.get(found), np.take_along_axis(x, k, 0))
     assert_same(device.get(lb.stack([device.put(x)] * 2, 2)), np.stack([x, x], 2))
@@ -307,6 +308,29 @@ def test_a_gathers_gradient_is_added_in_the_order_of_the_indices(rng, device, se
         set_threads(count)
         found = lb.grad(lambda x, k, w: lb.take(x, k) * w)(*map(device.put, (x, k, weights)))
         assert_same(device.get(found), expected)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_order_holds_for_any_shape(rng, device, dtype):
+    slope = lb.grad(lambda x, k, w, axis: lb.take_along_axis(x, k, axis) * w)
+    for shape, indexed, axis in [
+        ((5000,), (20_001,), 0),
+        ((1,), (300,), 0),
+        ((3000, 70), (1000, 1), 0),
+        ((70, 9), (1, 129), 1),
+        ((6, 40), (6, 500), 1),
+        ((3, 50, 33), (3, 200, 1), 1),
+        ((20_000, 3), (20_000, 130), 1),
+    ]:
+        x, k = np.zeros(shape, dtype), rng.integers(-shape[axis], shape[axis], indexed)
+        weights = rng.standard_normal(np.take_along_axis(x, k, axis).shape).astype(dtype)
+        places = list(np.indices(weights.shape, sparse=True))
+        places[axis] = k
+        expected = np.zeros_like(x)
+        np.add.at(expected, tuple(places), weights)
+        assert_same(
+            device.get(slope(*map(device.put, (x, k, weights)), axis)), expected, str(shape)
+        )
 
 
 def test_an_element_that_is_not_taken_adds_no_nan():

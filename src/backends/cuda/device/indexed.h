@@ -29,10 +29,18 @@ struct IndexedArguments {
   // A scatter's axis is left out of the dimensions. Each element of those has several threads, of
   // which each adds the terms for `span` targets.
   Dimension terms;
+  Dimension columns;  // in a scatter by warps, one more that is left out: see warp_scatter.h
   i64 span;
   i64 threads;
   i64 rank;
   Dimension dimensions[kMostDimensions];  // innermost first
+};
+
+// A gather moves dense, aligned runs in these. `missing` then holds its bits several times.
+struct alignas(16) SixteenBytes {
+  SixteenBytes() = default;
+  LASTBIT_FN explicit SixteenBytes(u64 word) : words{word, word} {}
+  u64 words[2];
 };
 
 template <class T, bool kAligned>
