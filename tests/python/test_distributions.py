@@ -99,6 +99,20 @@ def test_every_mix_of_edges_is_scipys(name):
     assert not differs.any(), np.c_[arguments.T, ours, theirs][differs]
 
 
+@pytest.mark.parametrize("name", ["gammaincc", "gammainccinv", "betaincc", "betainccinv"])
+def test_float32_densely_where_it_takes_the_complement_of_nearly_1(name, rng):
+    """float64 takes other methods there, and is the reference."""
+    count = 200_000
+    a, b = rng.uniform(0.06, 0.5, count), variates.spread(rng, -3, 9, count)
+    x = rng.uniform(0.5, 2.5, count)
+    last = rng.uniform(0.002, 0.05, count) if name in INVERSES else x
+    if name == "betaincc":
+        last = x / (x + b + 1)
+    at = np.float32([a, b, last] if name.startswith("beta") else [a, last])
+    found, true = getattr(lb, name)(*at), getattr(lb, name)(*at.astype(float))
+    assert (abs(found - true) < np.spacing(found)).all()
+
+
 def true_derivatives(truth, at):
     """The first and second, by their places, as differences with steps far under any deviation."""
     with gmpy2.context(precision=480 - 2 * min(0, *(math.frexp(x)[1] for x in at))):
@@ -207,6 +221,13 @@ def test_the_slope_by_p_is_accurate_where_the_quantile_is_ill_conditioned(name, 
     last = len(at) - 1
     true = true_derivatives(SPECS[name].truth, at)[last,]
     assert abs(lb.derivative(getattr(lb, name), last)(*map(float, at)) - true) < 16 * math.ulp(true)
+
+
+@wide
+def test_second_derivatives_of_a_t_quantile_overflow_to_infinity(dtype):
+    at = np.array([[0.01], [1e-30]], dtype)
+    by_p = lb.derivative(lb.stdtrit, 1)
+    assert lb.derivative(by_p, 0)(*at) == lb.derivative(by_p, 1)(*at) == -np.inf
 
 
 def test_a_small_stack_is_enough():

@@ -22,6 +22,8 @@ LASTBIT_FN BetaShapes<F> beta_shapes(F family, F first, F second) {
   const Mask<F> binomial = family == kBinomial;
   const Mask<F> negative = family == kNegativeBinomial;
   const Mask<F> ratio = family >= kFisher;
+  if (all(ratio & (min(first, second) > 0x1p-1000) & (first + second < kBetaShapeSettles)))
+    return {first * 0.5, second * 0.5};
   const F n = trunc(second);
   const auto halved = [family](F v) {
     const F half = min(max(v * 0.5, 0x1p-1020), kBetaShapeSettles);
@@ -41,6 +43,8 @@ LASTBIT_FN BetaShapes<F> beta_shapes(F family, F first, F second) {
 // At the ends of the range only the shapes' ratio counts, and both are scaled towards its middle.
 template <class F>
 LASTBIT_FN BetaShapes<F> usable_shapes(const BetaShapes<F>& given) {
+  const auto is_extreme = [](F v) { return outside_range(v, F(0x1p-900), F(0x1p900)); };
+  if (!any(is_extreme(given.a) | is_extreme(given.b))) return given;
   const F a = usable_shape(given.a);
   const F b = usable_shape(given.b);
   const F lift =
@@ -71,6 +75,16 @@ LASTBIT_FN BetaPoint<W> beta_point_of_fraction(const BetaShapes<R>& shapes, F gi
   const Wide<R> y = select(x < 1, Wide<R>(1) - x, Wide<R>(0x1p-1000));
   return beta_point<W>(shapes, Wide<R>(select(lifted, x * 0x1p280, x)), y,
                        select(lifted, F(-280), F(0)), F(0));
+}
+
+// The same from a float32 x, which has no low word.
+template <class F>
+LASTBIT_FN BetaPoint<F> beta_point_of_single_fraction(const BetaShapes<F>& shapes, F given) {
+  const F x = select(given > 0, min(given, 1), F(0x1p-200));
+  const Pair<F> y = fast_two_sum(F(1), -x);
+  const Pair<F> count = two_product(shapes.b, x);
+  const F excess = fms(shapes.a, y.hi, count.hi) + fms(shapes.a, y.lo, count.lo);
+  return {x, max(y.hi, 0x1p-200), excess, 0, 0};
 }
 
 // The odds are a F / b, which may be far outside the range of floats.
@@ -107,11 +121,13 @@ template <class W, class X, class Shapes>
 LASTBIT_FN auto beta_points(int family, const Shapes& shapes, const X& xs) {
   using F = Lanes<X>;
   const auto point = [family](const BetaShapes<F>& s, F x) {
-    if (family < kFisher) return beta_point_of_fraction<W>(s, x);
+    const Mask<F> squared = F(family) == kStudent;
     if constexpr (kIsWide<W>) {
-      return beta_point_of_ratio<W>(s, x, F(family) == kStudent);
+      return family < kFisher ? beta_point_of_fraction<W>(s, x)
+                              : beta_point_of_ratio<W>(s, x, squared);
     } else {
-      return beta_point_of_single_ratio(s, x, F(family) == kStudent);
+      return family < kFisher ? beta_point_of_single_fraction(s, x)
+                              : beta_point_of_single_ratio(s, x, squared);
     }
   };
   return each_element(point, shapes, xs);

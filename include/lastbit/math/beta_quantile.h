@@ -46,10 +46,10 @@ struct BetaGuessShapes {
       : a(min(given.a, given.b)),
         b(max(given.a, given.b)),
         is_mirrored(one_if<F>(given.a > given.b)),
-        log_odds(log_ratio(Wide<F>(a), Wide<F>(b), Wide<F>(a) - b)),
+        log_odds(renormalised(log_quotient(a, b))),
         gamma(a) {
     // Where a is tiny the sum would be all error, and digamma(1 + b) is nearly a logarithm.
-    const F limit = fnma(a, rough_log(fma(b, 1.78, 1)), rounded(log1p_pair(a / b)));
+    const F limit = fnma(a, rough_log(fma(b, 1.78, 1)), rough_log1p(a / b));
     log_a_beta = select(a < 0x1p-20, limit, log_beta_of_positive(a, b) + gamma.log.hi);
     log_b_beta = log_a_beta - narrow(log_odds);
   }
@@ -98,9 +98,10 @@ LASTBIT_FN QuantileGuess<F> beta_quantile_guess(const BetaGuessShapes<F>& s,
   return {select(mirrored, -guess, guess), 0};
 }
 
-// For a = 1/2 and b >= 1/2, as in Student's t. With s = b - 1/4 and g = -s log(1 - x), the upper
+// For a = 1/2 and b >= 1/16, as in Student's t. With s = b - 1/4 and g = -s log(1 - x), the upper
 // tail is nearly erfc sqrt(g (1 + (g + 3/2) / (48 s^2))) (Hill). Next to x = 1 the series serves,
-// with (b B(1/2, b))^2 / pi near b + 1/4 + 1 / (28 b + 14.6).
+// with (b B(1/2, b))^2 / pi near b + 1/4 + 1 / (28 b + 14.6). For b < 1/2, the lower tail is
+// 2 / B times the integral of sech^(2 b) up to asinh(sqrt(odds)).
 template <class F>
 LASTBIT_FN QuantileGuess<F> student_quantile_guess(const BetaShapes<F>& shapes,
                                                    const QuantileTarget<F>& target) {
@@ -110,9 +111,16 @@ LASTBIT_FN QuantileGuess<F> student_quantile_guess(const BetaShapes<F>& shapes,
   const F z = level * w * polynomial<kRoughErfcinv<double>>(w);
   const F s = b - 0.25;
   const F plain = z * z * s / fma(fma(z, z, 1.5), 1.0 / 48, s * s);
-  const F odds = select(plain < 0x1p-10, fma(plain * 0.5, plain, plain), rough_exp(plain) - 1);
-  const Mask<F> is_far = z * z > s * 2.5;
-  const F log = rough_log(select(is_far, (b + 0.25 + 1 / fma(b, 28, 14.6)) * 3.1416, odds));
+  F odds = select(plain < 0x1p-10, fma(plain * 0.5, plain, plain), rough_exp(plain) - 1);
+  const F square = (b + 0.25 + 1 / fma(b, 28, 14.6)) * 3.1416;
+  Mask<F> is_far = z * z > s * 2.5;
+  if (const Mask<F> is_small = b < 0.5; any(is_small)) {
+    const F lower = select(level < 0.01, fnma(level * 0.5, level, level), 1 - rough_exp(-level));
+    const F area = lower * lower * square / (b * b * 4);  // that integral, squared
+    odds = select(is_small, area * fma(area, fma(b, 2, 1) * fma(area, 0.08, 1.0 / 3), 1), odds);
+    is_far = (is_small & (area > 0.9)) | (is_far & !is_small);
+  }
+  const F log = rough_log(select(is_far, square, odds));
   if (!any(is_far)) return {Wide<F>(log), one_if<F>(b > 3)};
   const F log_y = fms(log, 0.5, level) / b;
   return {Wide<F>(select(is_far, fma(rough_exp(log_y), 1 / fma(b, 2, 2) - 1, -log_y), log)),
@@ -131,7 +139,7 @@ LASTBIT_FN auto beta_logits(const Shapes& given, const Targets& goals, bool is_s
     };
     const auto student = [](const auto&... args) { return student_quantile_guess(args...); };
     const auto is_student =
-        each_element([](const BetaShapes<F>& s) { return (s.a == 0.5) & (s.b >= 0.5); }, shapes);
+        each_element([](const BetaShapes<F>& s) { return (s.a == 0.5) & (s.b >= 0.0625); }, shapes);
     auto guesses = each_element(
         [](const QuantileTarget<F>& /*target*/) { return QuantileGuess<F>{Wide<F>(0), 0}; },
         targets);
@@ -146,8 +154,16 @@ LASTBIT_FN auto beta_logits(const Shapes& given, const Targets& goals, bool is_s
 // log F, from the logit.
 template <class F>
 LASTBIT_FN Wide<F> log_variance_ratio(const BetaShapes<F>& shapes, const Wide<F>& u) {
-  const Wide<F> a(shapes.a);
-  return renormalised(u - log_ratio(a, Wide<F>(shapes.b), a - shapes.b));
+  return renormalised(u - log_quotient(shapes.a, shapes.b));
+}
+
+// F to the power 1 or 1/2.
+template <class F>
+LASTBIT_FN F variance_ratio(const BetaShapes<F>& shapes, const Wide<F>& u, double power,
+                            bool single) {
+  if (!single) return times_exp(Wide<F>(1), scaled(log_variance_ratio(shapes, u), F(power)));
+  const F ratio = shapes.b / shapes.a;
+  return quantile_exp(power == 1 ? ratio : sqrt(ratio), scaled(u, F(power)), true);
 }
 
 }  // namespace lastbit::math

@@ -56,18 +56,19 @@ LASTBIT_FN Wide<F> beta_variable_bend(F family, const BetaShapes<F>& shapes, con
 
 struct BetaSlopes {
   template <int kOrder, class Requests, class X>
-  LASTBIT_FN static X slopes(const Requests& requests, bool /*single*/, const X& firsts,
+  LASTBIT_FN static X slopes(const Requests& requests, bool single, const X& firsts,
                              const X& seconds, const X& xs) {
-    const auto direct = [](const Requests& request, const X& a, const X& b, const X& x) {
+    const auto direct = [single](const Requests& request, const X& a, const X& b, const X& x) {
       const auto shapes = requested_beta_shapes(request, a, b);
       return requested_slopes<kOrder, BetaSlopes, Lanes<X>>(
-          request, each_element(BetaSlopes(), request, shapes, x), shapes, x);
+          request, single, each_element(BetaSlopes(), request, shapes, x), shapes, x);
     };
     return across_tiny_shapes<kOrder>(direct, requests, firsts, seconds, xs);
   }
 
   template <class W, class Requests, class Shapes, class X>
-  LASTBIT_FN static auto tail(const Requests& requests, const Shapes& given, const X& xs) {
+  LASTBIT_FN static auto tail(const Requests& requests, bool single, const Shapes& given,
+                              const X& xs) {
     using F = Primal<W>;
     using R = Narrow<W>;
     const auto shapes = seeded_beta_shapes<R>(requests, given, true);
@@ -84,7 +85,7 @@ struct BetaSlopes {
       return following(either, s, is_ratio);
     };
     return beta_tail<W>(shapes, each_element(point, requests, shapes, xs),
-                        slope_options<W>(requests));
+                        slope_options<W>(requests, single));
   }
 
   template <class F>
@@ -124,23 +125,37 @@ struct BetaSlopes {
 };
 
 struct BetaQuantileSlopes {
+  // Student's first shape is fixed, and its place holds the quantile t.
   template <int kOrder, class Requests, class X>
   LASTBIT_FN static X slopes(const Requests& requests, bool single, const X& firsts,
                              const X& seconds, const X& ps) {
     using F = Lanes<X>;
-    const auto shapes = requested_beta_shapes(requests, firsts, seconds);
+    using Request = SlopeRequest<F>;
+    const auto first = [](const Request& r, F a) { return select(r.family == kStudent, F(1), a); };
+    const auto shapes =
+        requested_beta_shapes(requests, each_element(first, requests, firsts), seconds);
     const auto targets = slope_targets(requests, ps);
-    const auto logits =
-        beta_logits<F>(usable_beta_shapes<F>(shapes, kBetaShapeSettles), targets, single);
+    const auto usable = usable_beta_shapes<F>(shapes, kBetaShapeSettles);
+    const auto known = [](const Request& r, const BetaShapes<F>& s, F t) {
+      const Wide<F> unknown(not_a_number<F>());
+      const Mask<F> serves = (r.family == kStudent) & is_usable_quantile<kOrder>(abs(t));
+      if (!any(serves)) return unknown;
+      const Wide<F> u = scaled(log_quotient(abs(t), F(1)), F(2)) + log_quotient(s.a, s.b);
+      return select(serves, renormalised(u), unknown);
+    };
+    const auto logits = known_or_solved(
+        each_element(known, requests, usable, firsts),
+        [single](const auto&... args) { return beta_logits<F>(args..., single); }, usable, targets);
     return requested_slopes<kOrder, BetaQuantileSlopes, F>(
-        requests, each_element(BetaQuantileSlopes(), requests, shapes, ps, targets, logits), shapes,
-        logits);
+        requests, single, each_element(BetaQuantileSlopes(), requests, shapes, ps, targets, logits),
+        shapes, logits);
   }
 
   // F and t are held fixed, so that their odds go as a / b. So is a beta quantile's F, if both
   // shapes are large.
   template <class W, class Requests, class Shapes, class Logits>
-  LASTBIT_FN static auto tail(const Requests& requests, const Shapes& given, const Logits& logits) {
+  LASTBIT_FN static auto tail(const Requests& requests, bool single, const Shapes& given,
+                              const Logits& logits) {
     using F = Primal<W>;
     using R = Narrow<W>;
     const auto shapes = seeded_beta_shapes<R>(requests, given, false);
@@ -156,7 +171,7 @@ struct BetaQuantileSlopes {
                        follows);
     };
     return beta_tail<W>(shapes, each_element(point, requests, shapes, logits),
-                        kQuantileSlopeOptions);
+                        quantile_slope_options(single));
   }
 
   template <class F>

@@ -83,23 +83,25 @@ struct BetaFraction {
   [[no_unique_address]] IfSloped<W, Narrow<W>> count = {};  // b x
 };
 
-// The factors of `beta_fraction` that have a shape in them, times s and t.
+// The factors of `beta_fraction` that have a shape in them, scaled by s and t.
 template <class W, class F = Primal<W>, class R = Narrow<W>>
 struct BetaFractionTerms {
   LASTBIT_FN BetaFractionTerms(const BetaFraction<W>& f, const W& inverse, F t)
       : s(normalising_power(f.a + 16)),
         middle(f.a * s),
         older(leading(inverse) * normalising_power(s) * 0.5),
-        share((f.a + f.b) * f.x * s),
-        left(f.b),
-        left_step(1),
+        share((f.a + f.b) * f.x * t),
+        share_step(f.x * t),
+        left(f.b * s),
+        left_step(s),
         weight_step(f.x * t) {}
 
   F s;
-  R middle;  // a
-  R older;   // 1 / (a + 1)
-  R share;   // (a + b) x
-  R left;    // b, or b x
+  R middle;  // a s
+  R older;   // 1 / ((a + 1) s)
+  R share;   // (a + b) x t, or with slopes (a + b) x s t
+  R share_step;
+  R left;  // b s, or b x
   F left_step;
   F weight_step;  // x t, or t
 };
@@ -111,12 +113,13 @@ struct BetaFractionTerms<Wide<Dual<S>>, F, R> {
       : s(select(primal(f.a) > 8, 1 / f.a, R(0.125))),
         middle(select(primal(f.a) > 8, R(1), f.a * 0.125)),
         older(1 / (middle + s)),
-        share(mul_add(middle, f.x, f.count * s)),
+        share(mul_add(middle, f.x, f.count * s) * t),
+        share_step(f.x * s * t),
         left(f.count),
         left_step(f.x),
         weight_step(t) {}
 
-  R s, middle, older, share, left, left_step;
+  R s, middle, older, share, share_step, left, left_step;
   F weight_step;
 };
 
@@ -130,7 +133,7 @@ struct BetaFractionTerms<Wide<Dual<S>>, F, R> {
 // it near 1. Then a group of steps takes one division, and adds the change that it makes to a sum,
 // as in Steed's method. It ends at a change under 2^-54 (short: 2^-35), within about 100 steps.
 template <class W>
-LASTBIT_FN W beta_fraction(const BetaFraction<W>& given, bool with_hazard) {
+LASTBIT_FN W beta_fraction(const BetaFraction<W>& given, TailOptions options) {
   using F = Primal<W>;
   using R = Narrow<W>;
   const W& excess = given.excess;
@@ -138,18 +141,23 @@ LASTBIT_FN W beta_fraction(const BetaFraction<W>& given, bool with_hazard) {
   const W inverse = W(1) / renormalised(W(given.a) + 1);
   const W first = (excess + 1) * (-inverse + 1);
   constexpr double kTolerance = kDualOrder<W> > 0 ? 0x1p-58 : kIsWide<W> ? 0x1p-54 : 0x1p-35;
-  const F least = primal(first) * (with_hazard ? kTolerance * 0x1p-16 : kTolerance);
+  const F least = primal(first) * (options.is_single     ? 0x1p-38
+                                   : options.with_hazard ? kTolerance * 0x1p-16
+                                                         : kTolerance);
   const F t = normalising_power(primal(excess) + 16);
 
   // Before step n, scaled: n - 1, a + n - 1, a + 2 n - 1, a + 2 n - 3, and so on.
-  auto [s, middle, older, share, left, left_step, weight_step] =
+  auto [s, middle, older, share, share_step, left, left_step, weight_step] =
       BetaFractionTerms<W>(given, inverse, t);
-  const R line_step = (given.y + 1) * t;
-  const R share_step = given.x * s;
-  F count = 0;
+  older = older * (normalising_power(t) * 0.5);
   F weight = 0;
   R high = middle + s;
-  R line = (narrow(excess) + 1) * t;
+  // n (a + 2 n + 1) + (a + n) (e + 1 + n (1 + y)), by its first and second differences.
+  const R line = (narrow(excess) + 1) * t;
+  const R line_step = (given.y + 1) * t;
+  const R bend = (line_step + (t + t)) * (s + s);
+  R rise = mul_add(middle - s, line_step + t, line * s);
+  R inner = middle * line;
 
   // The last but one convergent is (rest q_before + p_before) / q_before.
   R rest(0);
@@ -163,18 +171,18 @@ LASTBIT_FN W beta_fraction(const BetaFraction<W>& given, bool with_hazard) {
     for (int k = 0; k < kGroup; ++k) {
       const R low = high;
       const R carried = middle * share * older;
-      older = low * t;
-      count = count + t;
+      older = low;
       middle = middle + s;
       high = high + (s + s);
-      line = line + line_step;
+      rise = rise + bend;
+      inner = inner + rise;
       share = share + share_step;
       weight = weight + weight_step;
       left = left - left_step;
       const R unit = weight * high;
       const R w = left * unit;
       const R above = w * carried;
-      const R below = mul_add(w, s, low * mul_add(high, count, middle * line));
+      const R below = mul_add(low, inner, kDualOrder<W> > 0 ? w * s : w);
       const R p_next = k == 0 ? above * p_before : mul_add(below, p, above * p_before);
       const R q_next =
           k == 0 ? mul_add(above, q_before, below) : mul_add(below, q, above * q_before);
@@ -285,38 +293,44 @@ LASTBIT_FN SmallShape<W> following_small_shape(SmallShape<W> series, const BetaS
   return series;
 }
 
-// For a < 1 and x max(b, 1) <= y; with `mirrored`, of b, a and y instead.
-template <class W, class Shapes, class Points>
-LASTBIT_FN auto beta_small_shape(const Shapes& given, const Points& points, bool mirrored,
+// For a < 1 and x max(b, 1) <= y; on side 1, of b, a and y instead.
+template <class W, class Shapes, class Points, class Sides>
+LASTBIT_FN auto beta_small_shape(const Shapes& given, const Points& points, const Sides& sides,
                                  TailOptions options) {
+  using F = Primal<W>;
   using R = Narrow<W>;
-  if (mirrored) options.keeps_lower = options.keeps_upper;
-  const auto shapes = each_element(
-      [mirrored](const BetaShapes<R>& s) { return mirrored ? BetaShapes<R>{s.b, s.a} : s; }, given);
+  const auto oriented = [](const BetaShapes<R>& s, F side) {
+    return BetaShapes<R>{select(side != 0, s.b, s.a), select(side != 0, s.a, s.b)};
+  };
+  const auto shapes = each_element(oriented, given, sides);
   const auto constants = each_element(
       [](const BetaShapes<R>& s) {
         return log_rising_factorial(W(s.b), s.a) - lgamma1p_over_a<W>(s.a) * s.a;
       },
       shapes);
-  const auto sum = [=](const BetaShapes<R>& s, const BetaPoint<W>& point, const W& constant) {
-    const W x = mirrored ? point.y : point.x;
-    const W log_x = log_ratio(x, W(1), x - 1, mirrored ? point.y_octaves : point.x_octaves);
+  const auto terms = [=](const BetaShapes<R>& s, const BetaPoint<W>& point, F side,
+                         const W& constant) {
+    const Mask<F> mirrored = side != 0;
+    const W x = select(mirrored, point.y, point.x);
+    const W log_x = log_ratio(x, W(1), x - 1, select(mirrored, point.y_octaves, point.x_octaves));
     const W log_rest = options.with_density ? log_ratio(-x + 1, W(1), -x) * s.b : W(0);
     const W t = log_x * s.a + constant;
-    // NOLINTNEXTLINE(misc-const-correctness): slopes change it
-    SmallShape<W> series{s.a, W(leading(t)) + pair_of(t).lo, log_rest, narrow(x), x * s.b};
+    const SmallShape<W> series{s.a, W(leading(t)) + pair_of(t).lo, log_rest, narrow(x), x * s.b};
     if constexpr (kDualOrder<W> > 0) {
-      const R y = narrow(mirrored ? point.x : point.y);
+      const R y = narrow(select(mirrored, point.x, point.y));
       const auto follow = [](const auto&... args) { return following_small_shape(args...); };
       if (any(point.follows != 0))
-        series = out_of_line(follow, series, s, y, log_x, point.follows != 0);
+        return out_of_line(follow, series, s, y, log_x, point.follows != 0);
     }
-    Tail<W> tail = out_of_line_if<(kDualOrder<W> > 1)>(
-        [](const auto&... args) { return small_shape_tail(args...); }, series, options);
-    if (mirrored) tail.factor.upper = 1 - tail.factor.upper;
+    return series;
+  };
+  const auto sum = [=](const SmallShape<W>& series, F side) {
+    const F kept = select(side != 0, F(options.keeps_upper), F(options.keeps_lower));
+    Tail<W> tail = small_shape_tail(series, options.with_density, kept != 0);
+    tail.factor.upper = abs(tail.factor.upper - side);
     return tail;
   };
-  return each_element(sum, shapes, points, constants);
+  return each_element(sum, each_element(terms, shapes, points, sides, constants), sides);
 }
 
 // The slopes of the sum of the two exponents. Where x stays, that by a shape is its `log`. Where
@@ -377,9 +391,10 @@ LASTBIT_FN auto beta_tail_steps(const Shapes& shapes, const Points& points, Tail
   if (options.only_density) return densities_alone<W>(factors);
 
   // Regions 0 and 1 are short and long continued fractions, which a vector keeps apart.
-  constexpr double kSeriesUnder = kDualOrder<W> == 0 ? 0.5 : 1;  // its slopes are the better ones
+  // The series has the better slopes.
+  constexpr double kSeriesUnder = kDualOrder<W> > 0 ? 1 : kIsWide<W> ? 0.5 : kShortSeriesUnder;
   constexpr int kUniform = 2;
-  constexpr int kSeries = 3;  // and 4, for the upper tail
+  constexpr int kSeries = 3;
   const auto regions = each_element(
       [options](const Shape& s, const Point& point, const Factor& f) {
         const F a = primal(s.a);
@@ -390,8 +405,7 @@ LASTBIT_FN auto beta_tail_steps(const Shapes& shapes, const Points& points, Tail
         const F is_long = F::kLanes > 1 ? one_if<F>(gap * max(own, 30) < 6) : F(0);
         const Mask<F> is_uniform = is_near_mean(a * (b / (a + b)), BetaExpansion<W>::kLeastSize,
                                                 primal(f.exponent), options);
-        return select(own < kSeriesUnder, f.upper + kSeries,
-                      select(is_uniform, F(kUniform), is_long));
+        return select(own < kSeriesUnder, F(kSeries), select(is_uniform, F(kUniform), is_long));
       },
       shapes, points, factors);
   const auto in_region = [&](double region) {
@@ -411,9 +425,7 @@ LASTBIT_FN auto beta_tail_steps(const Shapes& shapes, const Points& points, Tail
         return own;
       },
       shapes, points, factors);
-  const auto fraction = [options](const BetaFraction<W>& f) {
-    return beta_fraction(f, options.with_hazard);
-  };
+  const auto fraction = [options](const BetaFraction<W>& f) { return beta_fraction(f, options); };
   for (int is_long = 0; is_long < (F::kLanes > 1 ? 2 : 1); ++is_long)
     update_where(in_region(is_long), values, element_wise(fraction), oriented);
 
@@ -428,18 +440,22 @@ LASTBIT_FN auto beta_tail_steps(const Shapes& shapes, const Points& points, Tail
           shape, excess, factor);
     }
   };
-  const auto excesses = each_element([](const Point& point) { return point.excess; }, points);
   const auto near_mean = in_region(kUniform);
-  update_where(near_mean, values, uniform, shapes, excesses, factors);
+  if (any(near_mean)) {
+    const auto excesses = each_element([](const Point& point) { return point.excess; }, points);
+    update_where(near_mean, values, uniform, shapes, excesses, factors);
+  }
 
   auto tails = each_element([](const auto&... args) { return joined_tail(args...); }, factors,
                             values, near_mean);
-  for (int side = 0; side < 2; ++side) {
-    const auto series = [=](const auto& shape, const auto& point) {
-      return out_of_line([](const auto&... args) { return beta_small_shape<W>(args...); }, shape,
-                         point, side == 1, options);
-    };
-    update_where(in_region(kSeries + side), tails, series, shapes, points);
+  const auto series = [=](const auto&... given) {
+    return out_of_line([](const auto&... args) { return beta_small_shape<W>(args...); }, given...,
+                       options);
+  };
+  const auto small = in_region(kSeries);
+  if (any(small)) {
+    const auto sides = each_element([](const Factor& f) { return f.upper; }, factors);
+    update_where(small, tails, series, shapes, points, sides);
   }
   return tails;
 }

@@ -62,13 +62,14 @@ LASTBIT_FN W gamma_scale(const W& a) {
   }
 }
 
-// The short form alone, for a shape that is not large.
+// The short form alone. For a large shape, `inverse` is 1 / a and the factor 1 / sqrt(a) is left
+// out.
 template <class F>
-LASTBIT_FN F small_gamma_scale(F a) {
+LASTBIT_FN F rootless_gamma_scale(F a, F inverse) {
   constexpr int kLast = lanes::TypeOf<kGammaScaleShort<double>>::kColumns - 1;
-  const F place = fma(a, 2, 0x1p52);
+  const F place = fma(min(a, 7.5), 2, 0x1p52);
   const auto row = lookup<kGammaScaleShort<double>>(bits(place));
-  const F t = fnma(place - 0x1p52, 0.5, a);
+  const F t = select(is_large_shape(a), inverse, fnma(place - 0x1p52, 0.5, a));
   return fma(row_polynomial<2, kLast>(row, t), t, row[0]);
 }
 

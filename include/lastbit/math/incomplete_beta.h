@@ -135,14 +135,15 @@ LASTBIT_FN X with_beta_logits(int family, bool upper, bool single, const X& firs
   using F = Lanes<X>;
   const auto shapes = beta_shapes_of(family, firsts, seconds);
   const auto logits = beta_logits<F>(usable_beta_shapes<F>(shapes, kBetaShapeSettles),
-                                     quantile_targets(ps, upper), single);
+                                     quantile_targets(ps, upper, single), single);
   return each_element(finish, shapes, ps, logits);
 }
 
 template <class X>
 LASTBIT_FN X beta_quantile_in_double(bool upper, bool single, const X& a, const X& b, const X& ps) {
   using F = Lanes<X>;
-  const auto finish = [side = upper ? 1.0 : 0.0](const BetaShapes<F>& shapes, F p, Wide<F> u) {
+  const auto finish = [side = upper ? 1.0 : 0.0, single](const BetaShapes<F>& shapes, F p,
+                                                         Wide<F> u) {
     const Mask<F> unsettled = max(shapes.a, shapes.b) > kBetaShapeSettles;
     if (any(unsettled)) {  // the odds are in proportion to a / b there
       const auto log_excess = [](F v) {
@@ -152,8 +153,14 @@ LASTBIT_FN X beta_quantile_in_double(bool upper, bool single, const X& a, const 
     }
     const Mask<F> is_inverse = u.hi > 0;
     const Wide<F> falling = select(is_inverse, -u, u);
-    const Wide<F> larger = Wide<F>(1) / renormalised(lifted_exp(falling).fraction + 1);
-    const F x = select(is_inverse, narrow(larger), times_exp(larger, falling));
+    F x;
+    if (single) {
+      const F odds = times_exp(F(1), falling.hi);
+      x = select(is_inverse, F(1), odds) / (odds + 1);
+    } else {
+      const Wide<F> larger = Wide<F>(1) / renormalised(lifted_exp(falling).fraction + 1);
+      x = select(is_inverse, narrow(larger), times_exp(larger, falling));
+    }
     const Mask<F> finite = is_positive_finite(shapes.a) & is_positive_finite(shapes.b);
     return select((shapes.a > 0) & (shapes.b > 0), with_quantile_ends(x, finite, p, side, F(1)),
                   not_a_number<F>());
@@ -182,8 +189,8 @@ LASTBIT_FN X betainccinv(const X& a, const X& b, const X& p) {
 template <class X>
 LASTBIT_FN X fisher_quantile_in_double(bool single, const X& dfn, const X& dfd, const X& ps) {
   using F = Lanes<X>;
-  const auto finish = [](const BetaShapes<F>& shapes, F p, const Wide<F>& u) {
-    const F x = times_exp(Wide<F>(1), log_variance_ratio(shapes, u));
+  const auto finish = [single](const BetaShapes<F>& shapes, F p, const Wide<F>& u) {
+    const F x = variance_ratio(shapes, u, 1, single);
     const Mask<F> finite = shapes.a + shapes.b < infinity<F>();
     return select(finite, with_quantile_ends(x, finite, p, 0, infinity<F>()), not_a_number<F>());
   };
@@ -202,8 +209,8 @@ LASTBIT_FN X fdtri(const X& dfn, const X& dfd, const X& p) {
 template <class X>
 LASTBIT_FN X student_quantile_in_double(bool single, const X& df, const X& ps) {
   using F = Lanes<X>;
-  const auto finish = [](const BetaShapes<F>& shapes, F both, const Wide<F>& u) {
-    const F t = times_exp(Wide<F>(1), scaled(log_variance_ratio(shapes, u), F(0.5)));
+  const auto finish = [single](const BetaShapes<F>& shapes, F both, const Wide<F>& u) {
+    const F t = variance_ratio(shapes, u, 0.5, single);
     return select(shapes.a > 0, with_quantile_ends(t, shapes.a > 0, both, 1, infinity<F>()),
                   shapes.a);
   };

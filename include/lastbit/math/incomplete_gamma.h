@@ -39,10 +39,22 @@ LASTBIT_FN F gamma_edge(F a, F x) {
 template <TailForm kForm, class W, class X>
 LASTBIT_FN auto gamma_distribution_in(int family, const X& given, const X& xs) {
   using F = Lanes<X>;
-  const auto shapes = each_element([family](F a) { return gamma_shape(F(family), a); }, given);
-  const auto points = each_element([family](F x) { return gamma_point(F(family), x); }, xs);
+  // Ordinary arguments need no selections.
+  const auto is_inside = [](F v) { return !any(outside_range(v, F(0x1p-800), infinity<F>())); };
+  const double unit = family == kChiSquared ? 0.5 : 1;
+  const auto shape = [=](F a) {
+    return family != kPoisson && is_inside(a) ? a * unit : gamma_shape(F(family), a);
+  };
+  const auto point = [=](F x) {
+    return is_inside(x) ? GammaPoint<F>{x * unit, 0} : gamma_point(F(family), x);
+  };
+  const auto edge = [=](F a, F x) {
+    return is_inside(a) && is_inside(x) ? F(kNoEdge) : gamma_edge(a, x);
+  };
+  const auto shapes = each_element(shape, given);
+  const auto points = each_element(point, xs);
   const auto usable = each_element([](F a) { return usable_shape(a); }, shapes);
-  const auto edges = each_element([](F a, F x) { return gamma_edge(a, x); }, shapes, xs);
+  const auto edges = each_element(edge, shapes, xs);
   return tail_results<kForm>(gamma_tail<W>(usable, points, {}), edges);
 }
 
@@ -167,14 +179,14 @@ LASTBIT_FN X gamma_quantile_in_double(int family, bool upper, bool single, const
   using F = Lanes<X>;
   const X shapes =
       each_element([family](F a) { return gamma_quantile_shape(F(family), a); }, given);
-  const auto finish = [family, side = upper ? 1.0 : 0.0](F v, F p, const Wide<F>& u) {
+  const auto finish = [family, side = upper ? 1.0 : 0.0, single](F v, F p, const Wide<F>& u) {
     const F a = gamma_shape(F(family), v);
     const F unit = family == kChiSquared ? 2 : 1;
-    const F x = select(a < kGammaQuantileIsShape, times_exp(Wide<F>(unit), u), a * unit);
+    const F x = select(a < kGammaQuantileIsShape, quantile_exp(unit, u, single), a * unit);
     return select(a >= 0, with_quantile_ends(x, is_positive_finite(a), p, side, infinity<F>()), a);
   };
   return each_element(finish, given, ps,
-                      gamma_log_quantiles(shapes, quantile_targets(ps, upper), single));
+                      gamma_log_quantiles(shapes, quantile_targets(ps, upper, single), single));
 }
 
 template <class X>
@@ -225,17 +237,16 @@ LASTBIT_FN auto seeded_gamma_shapes(const Requests& requests, const X& shapes) {
 // For tail_slopes.h.
 struct GammaSlopes {
   template <int kOrder, class Requests, class X>
-  LASTBIT_FN static X slopes(const Requests& requests, bool /*single*/, const X& given,
-                             const X& xs) {
-    const auto direct = [](const Requests& request, const X& a, const X& /*b*/, const X& x) {
+  LASTBIT_FN static X slopes(const Requests& requests, bool single, const X& given, const X& xs) {
+    const auto direct = [single](const Requests& request, const X& a, const X& /*b*/, const X& x) {
       return requested_slopes<kOrder, GammaSlopes, Lanes<X>>(
-          request, each_element(GammaSlopes(), request, a, x), a, x);
+          request, single, each_element(GammaSlopes(), request, a, x), a, x);
     };
     return across_tiny_shapes<kOrder>(direct, requests, given, ones_like(given), xs);
   }
 
   template <class W, class Requests, class X>
-  LASTBIT_FN static auto tail(const Requests& requests, const X& given, const X& xs) {
+  LASTBIT_FN static auto tail(const Requests& requests, bool single, const X& given, const X& xs) {
     using F = Primal<W>;
     using Request = SlopeRequest<F>;
     const auto shape = [](const Request& request, F a) {
@@ -247,7 +258,7 @@ struct GammaSlopes {
     };
     return gamma_tail<W>(
         seeded_gamma_shapes<Narrow<W>>(requests, each_element(shape, requests, given)),
-        each_element(point, requests, xs), slope_options<W>(requests));
+        each_element(point, requests, xs), slope_options<W>(requests, single));
   }
 
   template <class F>
@@ -281,13 +292,22 @@ LASTBIT_FN X gamma_tail_slope_by_x(const X& a, const X& x, const X& code) {
 // For quantile_slopes.h.
 struct GammaQuantileSlopes {
   template <int kOrder, class Requests, class X>
-  LASTBIT_FN static X slopes(const Requests& requests, bool single, const X& given, const X& ps) {
+  LASTBIT_FN static X slopes(const Requests& requests, bool single, const X& given, const X& ps,
+                             const X& xs) {
     using F = Lanes<X>;
     using Request = SlopeRequest<F>;
     const X shapes = each_element(
         [](const Request& r, F a) { return gamma_quantile_shape(r.family, a); }, requests, given);
     const auto targets = slope_targets(requests, ps);
-    const auto logs = gamma_log_quantiles(shapes, targets, single);
+    const auto known = [](const Request& r, F a, F x) {
+      const Wide<F> u = log_quotient(x, select(r.family == kChiSquared, F(2), F(1)));
+      return select(is_usable_quantile<kOrder>(x) & (a < 0x1p14), renormalised(u),
+                    Wide<F>(not_a_number<F>()));
+    };
+    const auto logs = known_or_solved(
+        each_element(known, requests, shapes, xs),
+        [single](const auto&... args) { return gamma_log_quantiles(args..., single); }, shapes,
+        targets);
     const auto points =
         each_element([](const Wide<F>& u) { return GammaQuantiles::point<F>(F(1), u); }, logs);
     const auto variable = [](const Request& request, F v, F p, const QuantileTarget<F>& target,
@@ -307,12 +327,13 @@ struct GammaQuantileSlopes {
           {drift, drift, 1, 0}};
     };
     return requested_slopes<kOrder, GammaQuantileSlopes, F>(
-        requests, each_element(variable, requests, given, ps, targets, logs, points), shapes,
-        points);
+        requests, single, each_element(variable, requests, given, ps, targets, logs, points),
+        shapes, points);
   }
 
   template <class W, class Requests, class X, class Points>
-  LASTBIT_FN static auto tail(const Requests& requests, const X& shapes, const Points& points) {
+  LASTBIT_FN static auto tail(const Requests& requests, bool single, const X& shapes,
+                              const Points& points) {
     using F = Primal<W>;
     const auto point = [](F a, const GammaPoint<F>& x) {
       GammaPoint<Narrow<W>> own{x.x, x.octaves};
@@ -320,23 +341,24 @@ struct GammaQuantileSlopes {
       return own;
     };
     return gamma_tail<W>(seeded_gamma_shapes<Narrow<W>>(requests, shapes),
-                         each_element(point, shapes, points), kQuantileSlopeOptions);
+                         each_element(point, shapes, points), quantile_slope_options(single));
   }
 };
 
 template <class X>
-LASTBIT_FN X gamma_quantile_slope(const X& a, const X& p, const X& code) {
-  return coded_slopes<1, GammaQuantileSlopes>(kNoDirection, code, a, p);
+LASTBIT_FN X gamma_quantile_slope(const X& a, const X& p, const X& quantile, const X& code) {
+  return coded_slopes<1, GammaQuantileSlopes>(kNoDirection, code, a, p, quantile);
 }
 
+// Second derivatives ignore the quantile, for which p stands in.
 template <class X>
 LASTBIT_FN X gamma_quantile_slope_by_a(const X& a, const X& p, const X& code) {
-  return coded_slopes<2, GammaQuantileSlopes>(0, code, a, p);
+  return coded_slopes<2, GammaQuantileSlopes>(0, code, a, p, p);
 }
 
 template <class X>
 LASTBIT_FN X gamma_quantile_slope_by_p(const X& a, const X& p, const X& code) {
-  return coded_slopes<2, GammaQuantileSlopes>(kByVariable, code, a, p);
+  return coded_slopes<2, GammaQuantileSlopes>(kByVariable, code, a, p, p);
 }
 
 }  // namespace lastbit::math

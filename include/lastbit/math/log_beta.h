@@ -118,7 +118,7 @@ LASTBIT_FN auto lgammas_for_difference(const X& xs) {
     return each_element(finish, xs, each_element([](F x) { return log_pair(x); }, xs));
   } else {
     const auto argument = [](F x) {
-      return select(is_large_shape(x), x, x * small_gamma_scale(x));
+      return select(is_large_shape(x), x, x * rootless_gamma_scale(x, x));
     };
     const auto finish = [](F x, F v) {
       const F log = rounded(log_pair(v));

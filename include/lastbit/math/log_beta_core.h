@@ -36,6 +36,7 @@ LASTBIT_FN R stirling_gap(const R& v, const R& w, const R& share) {
 // a b / (a + b) times the scales of a and b over that of their sum: what is left of 1 / B(a, b)
 // beside the exponents of gamma_scale.h. It is multiplied by `lift`, a power of two.
 template <class W>
+  requires kIsWide<W>
 LASTBIT_FN W beta_scale(const W& a, const W& b, Primal<W> lift = 1) {
   const auto is_first = primal(a) < primal(b);
   const W lesser = select(is_first, a, b);
@@ -49,6 +50,23 @@ LASTBIT_FN W beta_scale(const W& a, const W& b, Primal<W> lift = 1) {
     ratio.hi = select(primal(greater) >= 8, with_log_slopes(primal(ratio), log), ratio.hi);
   }
   return gamma_scale(lesser) * ratio * scaled(lesser, lift);
+}
+
+// In the short form, with one root and two divisions in the place of three and four. The shapes are
+// under 2^300.
+template <PlainNumber F>
+LASTBIT_FN F beta_scale(const F& a, const F& b, Primal<F> lift = 1) {
+  const F sum = a + b;
+  const F own_a = gamma_centre(a);
+  const F own_b = gamma_centre(b);
+  const F own_sum = gamma_centre(sum);
+  const F both = own_a * own_b;
+  const F inverse = 1 / (both * own_sum);
+  const F over_both = inverse * own_sum;
+  const F scales =
+      rootless_gamma_scale(a, over_both * own_b) * rootless_gamma_scale(b, over_both * own_a);
+  return max(a, b) / (rootless_gamma_scale(sum, inverse * both) * sum) *
+         (scales * sqrt(over_both * own_sum)) * (min(a, b) * lift);
 }
 
 // log B(a, b), for positive a and b with a normal sum.

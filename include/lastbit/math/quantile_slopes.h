@@ -1,5 +1,7 @@
-// First and second derivatives of quantiles, by differentiating T(shapes, u) = p implicitly. They
-// solve for u again: a rounded quantile may be many deviations from the true one, or be 0 or 1.
+// First and second derivatives of quantiles, by differentiating T(shapes, u) = p implicitly. First
+// ones of gamma and t start from the function's own result. But that may be 0, or many deviations
+// from the true quantile, and then they solve for u again, as all others do.
+//
 // The codes are those of tail_slopes.h, and the variable is p. With T the tail, l the logarithm of
 // the density of u, r = dx/du, and c the derivative by u of the logarithm of the density of x:
 //
@@ -24,13 +26,31 @@ LASTBIT_FN auto slope_targets(const Requests& requests, const X& ps) {
   using F = Lanes<X>;
   const auto target = [](const SlopeRequest<F>& request, F p) {
     return quantile_target(select((p == 0) | (p == 1), F(0x1p-300), p),
-                           (request.upper != 0) ^ (p == 1));
+                           (request.upper != 0) ^ (p == 1), 2);
   };
   return each_element(target, requests, ps);
 }
 
+// Whether a derivative may start from the rounded quantile x: it is normal in float32.
+template <int kOrder, class F>
+LASTBIT_FN Mask<F> is_usable_quantile(F x) {
+  return (F(kOrder) == 1) & (x > 0x1p-120) & (x < 0x1p120);
+}
+
+// A batch of u, with solve(shapes, targets) in the place of each NaN.
+template <class Logs, class Solve, class Shapes, class Targets>
+LASTBIT_FN Logs known_or_solved(Logs logs, Solve solve, const Shapes& shapes,
+                                const Targets& targets) {
+  update_where(each_element([](const auto& u) { return is_nan(u.hi); }, logs), logs, solve, shapes,
+               targets);
+  return logs;
+}
+
 inline constexpr double kFollowsFrom = 64;
-inline constexpr TailOptions kQuantileSlopeOptions{true, true, true};
+
+LASTBIT_FN TailOptions quantile_slope_options(bool single) {
+  return {.with_density = true, .keeps_lower = true, .keeps_upper = true, .is_single = single};
+}
 
 template <class F>
 struct QuantileDrift {

@@ -1,5 +1,5 @@
 // What the incomplete gamma and beta functions share. Each computes the tail that is under about
-// 5/6, as a value times an exponential, by one of three methods:
+// 5/6 (in the short form 0.995), as a value times an exponential, by one of three methods:
 //
 //   a small shape, and an argument next to that end      a power series, `small_shape_tail`
 //   large shapes, within six deviations of the mean      Temme's expansion, `uniform_tail`
@@ -36,6 +36,7 @@ struct TailOptions {
   bool keeps_upper = false;
   // Whether density / tail is wanted to a few more bits, because its leading terms will cancel.
   bool with_hazard = false;
+  bool is_single = false;     // the fractions may stop at the precision of the short form
   bool only_density = false;  // the value is then 1
 };
 
@@ -77,10 +78,26 @@ LASTBIT_FN F usable_shape(F a) {
 // The least multiple of 4 that no lane's depth exceeds. Depths are at most 128.
 template <class F>
 LASTBIT_FN int deepest(F depth) {
-  int n = 4;
-  while (n < 128 && any(depth > n)) n += 4;
-  return n;
+  if constexpr (F::kLanes == 1) {
+    return 4 * convert<i32>(ceil(max(min(depth, 128), 4) * 0.25)).v;
+  } else {
+    int n = 4;
+    while (n < 128 && any(depth > n)) n += 4;
+    return n;
+  }
 }
+
+// In a backward recurrence that has done its steps over n, a lane that is not as deep starts anew.
+template <class R, class F>
+LASTBIT_FN void restart_shallow(F depth, int n, R& one, R& zero) {
+  if constexpr (F::kLanes > 1) {
+    one = select(depth > n, one, R(1));
+    zero = select(depth > n, zero, R(0));
+  }
+}
+
+// From this shape on, the short form takes a fraction's complement in the place of the series.
+inline constexpr double kShortSeriesUnder = 0x1p-4;
 
 template <class W>
 struct SmallShape {
@@ -95,7 +112,8 @@ struct SmallShape {
 // c(n) = c(n - 1) (x - count / n). The upper one is e^t a T - expm1(t), which keeps its digits as
 // a goes to 0. Horner's rule runs on a numerator and a denominator, so it divides only once.
 template <class W>
-LASTBIT_FN Tail<W> small_shape_tail(const SmallShape<W>& given, TailOptions options) {
+LASTBIT_FN Tail<W> small_shape_tail(const SmallShape<W>& given, bool with_density,
+                                    Mask<Primal<W>> keeps_lower) {
   using F = Primal<W>;
   using R = Narrow<W>;
   const auto& [a, t, log_rest, x, count] = given;
@@ -113,9 +131,7 @@ LASTBIT_FN Tail<W> small_shape_tail(const SmallShape<W>& given, TailOptions opti
       above = mul_add(step * (a + n), above, larger);
       below = larger * (a + n);
     }
-    const Mask<F> started = depth > group - 4;
-    above = select(started, above, R(0));
-    below = select(started, below, R(1));
+    restart_shallow(depth, group - 4, below, above);
   }
   const R later = mul_add(minus_count, 0.5, x) * above / below;
   const W sum = (count - x) * (W(1) / (W(a) + 1) + later) * a;
@@ -123,10 +139,10 @@ LASTBIT_FN Tail<W> small_shape_tail(const SmallShape<W>& given, TailOptions opti
   const R near = narrow(t);
   const W expm1 =
       t + near * near * wide_series<W, kExpm1Rest<double>, kExpm1RestShort<double>>(near);
-  const Mask<F> upper = fnma(primal(sum), 1.2, primal(t)) > (options.keeps_lower ? 1 : -0.7);
+  const Mask<F> upper = fnma(primal(sum), 1.2, primal(t)) > select(keeps_lower, F(1), F(-0.7));
   const W value = renormalised(select(upper, (expm1 + 1) * sum - expm1, -sum + 1));
   W density(a);
-  if (options.with_density) density = density * narrow_exp(select(upper, t + log_rest, log_rest));
+  if (with_density) density = density * narrow_exp(select(upper, t + log_rest, log_rest));
   return {{select(upper, W(0), t), density, one_if<F>(upper)}, value};
 }
 
@@ -144,9 +160,7 @@ LASTBIT_FN R log1p_curvature(const R& m) {
   const R inverse = 1 / (m + 2);
   const R s = m * inverse;
   const R z = s * s;
-  TaylorTerms<Primal<R>> series{0, 0, 0};
-  for (int n = 59; n >= 3; n -= 2) series = series.horner(primal(z), 2.0 / n);
-  return (1 - s * series.at(z) * inverse) * inverse;
+  return (1 - s * polynomial_of<kAtanhTaylor<double>>(z) * inverse) * inverse;
 }
 
 // Temme's expansion: erfcx(|z| sqrt(size / 2)) / 2 +- density / size times the sum of b(n) z^n.
@@ -189,7 +203,7 @@ LASTBIT_FN W uniform_tail(const TailFactor<W>& factor, const Narrow<W>& size,
   using R = Narrow<W>;
   if constexpr (kDualOrder<W> == 0) {
     const R root = sqrt(abs(narrow(factor.exponent)));
-    return uniform_sum<kTerms>(factor, size, root * sqrt(2 / size), root, d);
+    return uniform_sum<kTerms>(factor, size, root * sqrt(1 / size * 2), root, d);
   } else {
     const R z = deviation * sqrt(smooth() * 2) * fms(factor.upper, 2, 1);
     return uniform_sum<kTerms>(factor, size, z, z * sqrt(size * 0.5), d);

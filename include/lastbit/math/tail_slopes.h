@@ -48,16 +48,22 @@ LASTBIT_FN R seeded(F shape, const SlopeRequest<F>& request, int index, F rate) 
 
 // What the requests need of a tail. Their code is the same for all elements.
 template <class W, class Requests>
-LASTBIT_FN TailOptions slope_options(const Requests& requests) {
+LASTBIT_FN TailOptions slope_options(const Requests& requests, bool single) {
   using Request = SlopeRequest<Primal<W>>;
   const auto asks = [&](auto test) { return any(each_element(test, requests)); };
   const bool is_log = asks([](const Request& r) { return r.is_log != 0; });
   if constexpr (kDualOrder<W> == 0) {
     const bool is_second = asks([](const Request& r) { return r.second == kByVariable; });
-    return {.with_density = true, .with_hazard = is_log && is_second, .only_density = !is_log};
+    return {.with_density = true,
+            .with_hazard = is_log && is_second,
+            .is_single = single && !is_second,
+            .only_density = !is_log};
   } else {
     const bool upper = asks([](const Request& r) { return r.upper != 0; });
-    return {.with_density = true, .keeps_lower = is_log && !upper, .keeps_upper = is_log && upper};
+    return {.with_density = true,
+            .keeps_lower = is_log && !upper,
+            .keeps_upper = is_log && upper,
+            .is_single = single};
   }
 }
 
@@ -165,9 +171,9 @@ LASTBIT_FN F requested_slope(const Tail<Wide<R>>& tail, const SlopeRequest<F>& r
                 variable.edge * 0);
 }
 
-// Family::tail<W>(requests, args...) gives a batch of tails.
+// Family::tail<W>(requests, single, args...) gives a batch of tails.
 template <int kOrder, class Family, class F, class Requests, class Variables, class... A>
-LASTBIT_FN auto requested_slopes(const Requests& requests, const Variables& variables,
+LASTBIT_FN auto requested_slopes(const Requests& requests, bool single, const Variables& variables,
                                  const A&... args) {
   using Request = SlopeRequest<F>;
   auto y = each_element([](const Request& r) { return r.first; }, requests);
@@ -178,9 +184,10 @@ LASTBIT_FN auto requested_slopes(const Requests& requests, const Variables& vari
                  kDualOrder<R>;
         },
         requests);
-    const auto slopes = [](const auto& request, const auto& variable, const auto&... given) {
+    const auto slopes = [single](const auto& request, const auto& variable, const auto&... given) {
       return each_element([](const auto&... each) { return requested_slope<kOrder>(each...); },
-                          Family::template tail<Wide<R>>(request, given...), request, variable);
+                          Family::template tail<Wide<R>>(request, single && kOrder == 1, given...),
+                          request, variable);
     };
     update_where(picked, y, slopes, requests, variables, args...);
   };

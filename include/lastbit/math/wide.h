@@ -135,6 +135,16 @@ LASTBIT_FN Wide<R> select(M take, const Wide<R>& a, const Wide<R>& b) {
   return {select(take, a.hi, b.hi), select(take, a.lo, b.lo)};
 }
 
+// a + b, where a is 0, or its exponent is at least b's, or their sum is exact.
+template <class W>
+LASTBIT_FN W ordered_sum(const W& a, const W& b) {
+  if constexpr (kIsWide<W>) {
+    return {a.hi + b.hi, fast_two_sum(primal(a), primal(b)).lo + (a.lo + b.lo)};
+  } else {
+    return a + b;
+  }
+}
+
 // a times a power of two.
 template <class W, class F>
 LASTBIT_FN W scaled(const W& a, F power) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lastbit/math/exp_core.h"
+#include "lastbit/math/log_core.h"
 #include "lastbit/math/polynomial.h"
 #include "lastbit/math/tables/tails.h"
 #include "lastbit/math/wide.h"
@@ -59,26 +60,23 @@ struct LogRatio {
 // next to 1 loses nothing.
 template <class V, class F>
 LASTBIT_FN LogRatio<V> log_ratio_parts(V top, const V& bottom, const V& difference, F octaves) {
-  const Mask<F> tiny = primal(top) < 0x1p-900;
-  top = scaled(top, select(tiny, F(0x1p200), F(1)));
-  const F up = normalising_power(primal(top));
+  const Mask<F> is_low = primal(top) < 0x1p-500;  // both ends of the range move inwards
+  top = scaled(top, select(is_low, F(0x1p200), F(0x1p-4)));
+  octaves = octaves + select(is_low, F(-200), F(4));
   const F down = normalising_power(primal(bottom));
   const V b = scaled(bottom, down);
-  const F above = primal(top) * up;
-  const Mask<F> high = above > primal(b) * 1.4142;
-  const Mask<F> low = above < primal(b) * 0.7071;
-  const V t = scaled(scaled(top, up), select(high, F(0.5), select(low, F(2), F(1))));
-  const F k =
-      (binary_exponent(primal(top)) - binary_exponent(primal(bottom))) +
-      (octaves + select(tiny, F(-200), F(0)) + select(high, F(1), select(low, F(-1), F(0))));
+  // The bits of positive floats are in order, so this borrows where top's fraction is the less.
+  const Octave<F> up(bits(primal(top)) - bits(primal(b) * 0.7071));
+  const V t = scaled(top, up.reduce(1));
+  const F k = Octave<F>(up.field + bits(down) - bits(F(1))).steps + octaves;
 
-  const V s = select(k == 0, scaled(difference, down), t - b) / (t + b);
+  const V s = select(k == 0, scaled(difference, down), ordered_sum(t, -b)) / (t + b);
   const V z = s * s;
   const F higher =
       narrow(z) * wide_series<V, kAtanhRest<double>, kAtanhRestShort<double>>(narrow(z));
-  const V fifth = wide_constant<V, kAtanhLeading<double>, 2>() + higher;
-  const V rest = s * z * (wide_constant<V, kAtanhLeading<double>>() + z * fifth);
-  return {wide_log_two<V>() * k + (scaled(s, F(2)) + rest), s, rest, k};
+  const V fifth = ordered_sum(wide_constant<V, kAtanhLeading<double>, 2>(), V(higher));
+  const V rest = s * z * ordered_sum(wide_constant<V, kAtanhLeading<double>>(), z * fifth);
+  return {ordered_sum(wide_log_two<V>() * k, ordered_sum(scaled(s, F(2)), rest)), s, rest, k};
 }
 
 // The same on any W. Only `log` has slopes.
@@ -121,6 +119,16 @@ LASTBIT_FN W shared_log(const W& x) {
   return out_of_line([](const W& v) { return wide_log(v); }, x);
 }
 
+// log(a / b) for positive a and b, within 2^-57. It costs half of `log_ratio`.
+template <class F>
+LASTBIT_FN Wide<F> log_quotient(F a, F b) {
+  const Octave<F> above = octave_of_subnormal(a);
+  const Octave<F> below = octave_of_subnormal(b);
+  const Pair<F> log = log_pair(Pair<F>{above.reduce(a), 0} / Pair<F>{below.reduce(b), 0});
+  return ordered_sum(wide_log_two<Wide<F>>() * (above.steps - below.steps),
+                     Wide<F>(log.hi, log.lo));
+}
+
 // factor e^x, for values without slopes. The short form is for results that become float32.
 template <class V>
 LASTBIT_FN Primal<V> times_exp(const V& factor, const V& x) {
@@ -155,11 +163,16 @@ struct LiftedExp {
 
 template <class F>
 LASTBIT_FN LiftedExp<F> lifted_exp(const Wide<F>& u) {
+  const auto normal = [](Pair<F> a) { return renormalised(Wide<F>(a.hi, a.lo)); };
+  if (all(abs(u.hi) < 540)) {
+    const auto [power, fraction] = exp_parts(normalised(pair_of(u)));
+    return {scaled(normal(fraction), power), 0};
+  }
   const F octaves = min(floor(fma(u.hi, 1.4427, 790)), 0);
   const Wide<F> rest = renormalised(u - wide_log_two<Wide<F>>() * octaves);
   const auto [power, fraction] = exp_parts(pair_of(rest));
   const auto [first, second] = exp_halves(power);
-  return {scaled(scaled(renormalised(Wide<F>(fraction.hi, fraction.lo)), first), second), octaves};
+  return {scaled(scaled(normal(fraction), first), second), octaves};
 }
 
 }  // namespace lastbit::math

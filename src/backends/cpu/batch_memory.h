@@ -6,7 +6,7 @@
 
 namespace lastbit::cpu {
 
-inline constexpr int kBatchSize = 256;
+inline constexpr int kBatchSize = 512;
 
 // A thread's spare blocks, listed by the number of float64 arrays that a block holds. The block
 // that was given back last is taken first, and so is still in the cache.

@@ -42,6 +42,9 @@ def elementary(header: Header) -> None:
     note = "2 atanh s = 2 s + 2 s^3 / 3 + 2 s^5 / 5 + s^7 P(s^2) for |s| <= 0.1716."
     both(header, "kAtanhRest", note, atanh_rest, (0, 0.0295), (7, 3), lambda z: z * z)
 
+    note = "2 atanh s = 2 s + s^3 P(s^2). Taylor's terms, since derivatives are taken of them."
+    header.constants("kAtanhTaylor", F64, [mpfr(2) / n for n in range(3, 60, 2)], note)
+
     reach = gmpy2.const_log2() / 2 * 1.0001
     series = fit(gmpy2.exp, -reach, reach, 8, F64, fixed=[1])
     note = "e^r for |r| <= ln 2 / 2."
@@ -133,6 +136,14 @@ def uniform(header: Header) -> None:
     header.table("kUniformBeta", F64, rows, note)
 
 
+def rough_elementary(header: Header) -> None:
+    series = fit(lambda f: gmpy2.log1p(f) / f, -0.25, 0.5, 6, F64, fixed=[1])
+    note = "log(1 + f) = f P(f) for f from -1/4 to 1/2."
+    header.constants("kRoughLog", F64, series.coefficients, note, series.error)
+    series = fit(gmpy2.exp, -0.35, 0.35, 5, F64, fixed=[1, 1])
+    header.constants("kRoughExp", F64, series.coefficients, "e^r for |r| <= 0.35.", series.error)
+
+
 def rough_normal(header: Header) -> None:
     def ratio(w: mpfr) -> mpfr:
         z = 1 / w
@@ -171,5 +182,6 @@ def build(header: Header) -> None:
     elementary(header)
     gamma(header)
     uniform(header)
+    rough_elementary(header)
     rough_normal(header)
     rough_chi(header)

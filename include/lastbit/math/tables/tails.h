@@ -22,6 +22,18 @@ template <class T> inline constexpr auto kAtanhRestShort = nullptr;
 template <> inline constexpr Constants<double, 4> kAtanhRestShort<double>{
   {0x1.24924811aed02p-2, 0x1.c71e7c37f043cp-3, 0x1.73b3016529739p-3, 0x1.51fa658c4f881p-3}};
 
+template <class T> inline constexpr auto kAtanhTaylor = nullptr;
+// 2 atanh s = 2 s + s^3 P(s^2). Taylor's terms, since derivatives are taken of them.
+template <> inline constexpr Constants<double, 29> kAtanhTaylor<double>{
+  {0x1.5555555555555p-1, 0x1.999999999999ap-2, 0x1.2492492492492p-2, 0x1.c71c71c71c71cp-3,
+   0x1.745d1745d1746p-3, 0x1.3b13b13b13b14p-3, 0x1.1111111111111p-3, 0x1.e1e1e1e1e1e1ep-4,
+   0x1.af286bca1af28p-4, 0x1.8618618618618p-4, 0x1.642c8590b2164p-4, 0x1.47ae147ae147bp-4,
+   0x1.2f684bda12f68p-4, 0x1.1a7b9611a7b96p-4, 0x1.0842108421084p-4, 0x1.f07c1f07c1f08p-5,
+   0x1.d41d41d41d41dp-5, 0x1.bacf914c1badp-5, 0x1.a41a41a41a41ap-5, 0x1.8f9c18f9c18fap-5,
+   0x1.7d05f417d05f4p-5, 0x1.6c16c16c16c17p-5, 0x1.5c9882b931057p-5, 0x1.4e5e0a72f0539p-5,
+   0x1.4141414141414p-5, 0x1.3521cfb2b78c1p-5, 0x1.29e4129e4129ep-5, 0x1.1f7047dc11f7p-5,
+   0x1.15b1e5f75270dp-5}};
+
 template <class T> inline constexpr auto kExpShort = nullptr;
 // e^r for |r| <= ln 2 / 2. Fitted to 2^-40.2.
 template <> inline constexpr Constants<double, 9> kExpShort<double>{
@@ -316,6 +328,18 @@ template <> inline constexpr Table<double, 32, 13> kUniformBeta<double>{{
    0x1.2de04b9e45794p-68, 0x1.48bbacb901c7ep-72, -0x1.b293b8dc1f96p-71, 0x1.2af729dffb492p-72,
    -0x1.283fe7950ad7bp-75},
 }};
+
+template <class T> inline constexpr auto kRoughLog = nullptr;
+// log(1 + f) = f P(f) for f from -1/4 to 1/2. Fitted to 2^-19.5.
+template <> inline constexpr Constants<double, 7> kRoughLog<double>{
+  {0x1p0, -0x1.fffd23ca790eep-2, 0x1.552f0f5fcb228p-2, -0x1.009c3aa5e9c0dp-2, 0x1.a66ed0772b8fp-3,
+   -0x1.5747b2012880fp-3, 0x1.54c28961ea2d4p-4}};
+
+template <class T> inline constexpr auto kRoughExp = nullptr;
+// e^r for |r| <= 0.35. Fitted to 2^-23.1.
+template <> inline constexpr Constants<double, 6> kRoughExp<double>{
+  {0x1p0, 0x1p0, 0x1.fffde2ecbab0bp-2, 0x1.5557a3d7896d8p-3, 0x1.5734acae38377p-5,
+   0x1.1072f81626c58p-7}};
 
 template <class T> inline constexpr auto kRoughNormal = nullptr;
 // The z with a normal tail of exp(-t^2 / 2) is t P(1 / t), for tails up to 1/2. Fitted to 2^-8.8.

@@ -101,22 +101,23 @@ class Picks {
  public:
   template <class M>
   [[gnu::noinline]] explicit Picks(const Batch<M>& masks) {
-    constexpr int kPerWord = 64 / kBatchLanes;
+    const lanes::hn::ScalableTag<u32> d;  // one register has a place for each lane of a vector
+    auto places = lanes::hn::Iota(d, 0);
     int count = 0;
-    for (int first = 0; first < masks.count; first += kPerWord) {
+    for (int k = 0; k < masks.count; ++k) {
       u64 word = 0;
-      for (int k = 0; k < std::min(kPerWord, masks.count - first); ++k) {
-        for (int r = 0; r < M::kRegisters; ++r) {
-          word |= lanes::hn::BitsFromMask(typename M::D(), masks.at[first + k].r[r])
-                  << (k * kBatchLanes + r * (kBatchLanes / M::kRegisters));
-        }
+      for (int r = 0; r < M::kRegisters; ++r) {
+        word |= lanes::hn::BitsFromMask(typename M::D(), masks.at[k].r[r])
+                << (r * (kBatchLanes / M::kRegisters));
       }
-      for (; word != 0; word &= word - 1)
-        places_[count++] = first * kBatchLanes + std::countr_zero(word);
+      const auto picked = lanes::hn::LoadMaskBits(d, reinterpret_cast<const u8*>(&word));
+      lanes::hn::StoreU(lanes::hn::Compress(places, picked), d, places_ + count);
+      count += std::popcount(word);
+      places = lanes::hn::Add(places, lanes::hn::Set(d, kBatchLanes));
     }
     count_ = count;
     // The last vector is filled up with copies, since stale values could take a rare path.
-    for (; count % kBatchLanes != 0; ++count) places_[count] = places_[0];
+    lanes::hn::StoreU(lanes::hn::Set(d, places_[0]), d, places_ + count);
   }
 
   int count() const { return count_; }
@@ -158,7 +159,7 @@ class Picks {
       std::memcpy(out + k, first + k, sizeof(double));
   }
 
-  u32 places_[kBatchSize];
+  u32 places_[kBatchSize + kBatchLanes];
   int count_;
 };
 
