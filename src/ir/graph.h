@@ -98,6 +98,8 @@ struct Graph : Builder {
   void store(NodeId place, NodeId value);
   // A node of another Graph that is no input or load. `copies` has those of its arguments.
   NodeId copy_of(const Graph& from, NodeId id, std::span<const NodeId> copies);
+  // Throws std::logic_error unless each step that is used has what its Kind needs.
+  void verify() const;
 
   Promotion promotion;
   std::vector<Details> details;

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <sstream>
-#include <stdexcept>
 #include <utility>
+
+#include "ir/require.h"
 
 namespace lastbit {
 namespace {
@@ -31,9 +32,6 @@ class Verifier {
   }
 
  private:
-  static void require(bool holds, const char* otherwise) {
-    if (!holds) throw std::logic_error(std::string("kernel: ") + otherwise);
-  }
   const Phase*& writer(Place place) {
     std::vector<const Phase*>& writers = writers_[static_cast<int>(place.kind)];
     require(place.index < writers.size(), "a place does not exist");

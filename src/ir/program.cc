@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <stdexcept>
+
+#include "ir/require.h"
 
 namespace lastbit {
 namespace {
@@ -39,10 +40,26 @@ std::string Program::serialise() const {
   return bytes;
 }
 
+void verify_elementwise(std::span<const Node> nodes, const Node& node) {
+  if (node.kind != Kind::apply) {
+    require(node.kind <= Kind::cast && node.arity == (node.kind == Kind::cast ? 1 : 0),
+            "a step is not elementwise");
+    return;
+  }
+  const Operation& row = operation(node.op);
+  if (is_draw(row)) return;
+  require(node.arity == row.arity, "an operation has the wrong number of arguments");
+  const DType common = nodes[node.arguments().back()].dtype;
+  for (int k = 0; k < node.arity; ++k) {
+    const bool is_condition = row.rule == Rule::select && k == 0;
+    require(nodes[node.args[k]].dtype == (is_condition ? DType::boolean : common),
+            "arguments differ in dtype");
+  }
+  require(node.dtype == (gives_bool(row.rule) ? DType::boolean : common),
+          "a result has the wrong dtype");
+}
+
 void Program::verify() const {
-  const auto require = [](bool holds, const char* otherwise) {
-    if (!holds) throw std::logic_error(std::string("program: ") + otherwise);
-  };
   for (NodeId id = 0; id < nodes.size(); ++id) {
     const Node& node = nodes[id];
     for (const NodeId argument : node.arguments()) require(argument < id, "a use comes too early");
@@ -50,24 +67,9 @@ void Program::verify() const {
       const auto is_input = [&](NodeId argument) { return nodes[argument].kind == Kind::input; };
       require(outputs == std::vector{id} && std::ranges::all_of(node.arguments(), is_input),
               "a gather or a scatter is not alone");
-      continue;
+    } else {
+      verify_elementwise(nodes, node);
     }
-    if (node.kind != Kind::apply) {
-      require(node.kind <= Kind::cast && node.arity == (node.kind == Kind::cast ? 1 : 0),
-              "a step is not elementwise");
-      continue;
-    }
-    const Operation& row = operation(node.op);
-    if (is_draw(row)) continue;
-    require(node.arity == row.arity, "an operation has the wrong number of arguments");
-    const DType common = nodes[node.arguments().back()].dtype;
-    for (int k = 0; k < node.arity; ++k) {
-      const bool is_condition = row.rule == Rule::select && k == 0;
-      require(nodes[node.args[k]].dtype == (is_condition ? DType::boolean : common),
-              "arguments differ in dtype");
-    }
-    require(node.dtype == (gives_bool(row.rule) ? DType::boolean : common),
-            "a result has the wrong dtype");
   }
   for (const NodeId output : outputs) require(output < nodes.size(), "an output does not exist");
 }

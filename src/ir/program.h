@@ -95,6 +95,9 @@ struct Program {
   void verify() const;
 };
 
+// Throws std::logic_error unless it is a leaf, a cast or an operation, with fitting dtypes.
+void verify_elementwise(std::span<const Node> nodes, const Node& node);
+
 // Its right-hand side, such as "add(v0, v1)".
 std::string to_string(const Node& node);
 

@@ -114,6 +114,7 @@ std::shared_ptr<const Lowered> cached(const Graph& graph, const Arrays& arrays, 
 
 Lowered::Lowered(const Graph& graph, const Arrays& arrays, const Traits& traits,
                  bool merges_equal_numbers) {
+  graph.verify();
   Dataflow flow(graph, arrays, {traits, std::numeric_limits<i64>::max(), merges_equal_numbers});
   passes = plan_passes(flow, arrays);
   if (hoisted_bytes(flow) > traits.hoisted_bytes) {
