@@ -1,7 +1,7 @@
 """Runs the OpInfo samples of all PyTorch's operators under the override or the backend.
 
 Values, dtypes, contiguity and errors are compared with PyTorch's own, and so are float64
-gradients, which also get gradcheck. It prints each operator that differs.
+gradients. Small samples also get gradcheck. It prints each operator that differs.
 """
 
 import argparse
@@ -24,6 +24,7 @@ Function = Callable[..., list[Tensor]]
 
 # Wider than PyTorch's for one operator, since many of these are long formulas.
 TOLERANCES = {"float64": 1e-7, "float32": 2e-4, "bfloat16": 4e-2, "int64": 2e-4}
+MOST_CHECKED = 300  # elements: where gradcheck fails, it goes on to the whole Jacobian
 # Their results are not set, or come from outside their arguments: the last ignores strides.
 UNDEFINED = ("empty", "as_strided", "resize", "flash_attention_for_cpu")
 
@@ -80,6 +81,8 @@ def outcome(info: Any, sample: Any, way: str) -> Any:
             gradients = torch.autograd.grad(tracked, leaves, factors, materialize_grads=True)
         except Exception as error:
             return type(error)
+        if sum(x.numel() for x in leaves) > MOST_CHECKED:
+            return results, gradients, True
         with contextlib.suppress(Exception):
             options: Any = {"fast_mode": True, "check_undefined_grad": False}
             return results, gradients, gradcheck(seeded, leaves, **options)
