@@ -229,6 +229,15 @@ def test_what_lastbit_lacks_stays_with_pytorch(graphs):
         function(x, torch.tensor([1, 9]))
 
 
+def test_an_integer_divisor_of_zero_is_pytorchs_error():
+    x = torch.arange(3)
+    for divide in operator.floordiv, operator.mod, torch.fmod:
+        function = compiled(lambda x, y, divide=divide: divide(divide(x + 7, 4), y))
+        same(function(x, x + 1), divide(divide(x + 7, 4), x + 1))
+        with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+            function(x, x)
+
+
 def test_sizes_that_depend_on_values():
     def f(x):
         return x[x > 0].exp().sum() + x.sin()

@@ -19,6 +19,7 @@ aten = torch.ops.aten
 # Besides the pointwise operators, these mean what PyTorch's functions of their names do.
 _SPELLED = "sum mean amax amin max min any all argmax argmin count_nonzero var_mean std_mean"
 _SPELLED += " rsub floor_divide leaky_relu isfinite"
+_DIVISIONS = ("div", "floor_divide", "remainder", "fmod")
 
 # PyTorch has formulas for these in operators that lastbit has.
 _DECOMPOSED = """tanh_backward sigmoid_backward logit_backward threshold threshold_backward
@@ -103,7 +104,11 @@ def record(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         torch.Tag.pointwise in overload.tags or operator in _SPELLED.split()
     ):
         raise TypeError(f"lastbit has no operation {name}")
-    return _spellings._call(operator, args, kwargs)
+    result = _spellings._call(operator, args, kwargs)
+    is_whole = operator in _DIVISIONS and not result.dtype.is_floating_point
+    if is_whole and not (isinstance(args[1], int) and args[1] != 0):
+        raise ValueError(f"{operator}: to PyTorch, an integer divisor of 0 is an error")
+    return result
 
 
 def _nll_loss_backward(
