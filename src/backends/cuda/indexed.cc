@@ -85,9 +85,9 @@ IndexedLaunch::IndexedLaunch(const Kernel& kernel, const Pass& pass) {
   for (int dim = 0; dim < plan.rank(); ++dim) {
     if (plan.extent(dim) == 1) continue;
     const bool is_of_columns = by_warps && has_columns && dim == 0;
-    (is_of_columns ? arguments.columns : arguments.dimensions[arguments.rank++]) = {
-        plan.extent(dim),
-        {plan.stride(kSource, dim), plan.stride(kPositions, dim), plan.stride(kTarget, dim)}};
+    auto& own = is_of_columns ? arguments.columns : arguments.dimensions[arguments.rank++];
+    own = {plan.extent(dim),
+           {plan.stride(kSource, dim), plan.stride(kPositions, dim), plan.stride(kTarget, dim)}};
   }
   const i64 columns = arguments.columns.extent;
   const i64 each_span =
