@@ -129,6 +129,8 @@ def ufunc(function: Any, how: str, /, *args: Any, **kwargs: Any) -> Any:
         return _spelled_shapes.numpy_function(name, args, kwargs)
     if name == "reciprocal" and not _is_float(args[0]):
         _refuse("reciprocal of integers")
+    if name in ("rint", "round") and not _is_float(args[0]) and _core.can_break():
+        _refuse(f"{name} of integers that gives floats")
     if name == "ldexp" and _is_float(args[1]):
         _refuse("ldexp of NumPy's with a float exponent")
     if _core.can_break() and all(map(_is_short_integer, args)) and not _has_integer_loops(function):
@@ -166,6 +168,8 @@ def numpy_function(function: Function, /, *args: Any, **kwargs: Any) -> Any:
         return args[0]
     if name in _spelled_shapes.NUMPY and getattr(np, name) is function:
         return _spelled_shapes.numpy_function(name, args, kwargs)
+    if name == "copy" and args and _core.is_immutable(args[0]) and _core.can_break():
+        _refuse("numpy.copy of a scalar, or of another library's array")
     is_elementwise = name in ("where", "clip", "round", "around", "fix", "copy", "astype")
     is_elementwise |= name in ("isclose", "nan_to_num")
     if not is_elementwise and not _spelled_reductions.is_numpys(

@@ -121,8 +121,14 @@ bool Arguments::needs_restoring(nb::handle object, int depth) const {
 
 void Arguments::restore_in(nb::handle holder) {
   PyObject* const x = holder.ptr();
-  if (PyTuple_Check(x) || PyFunction_Check(x)) return;
+  if (PyFunction_Check(x) || (PyTuple_Check(x) && container_of(holder) != Container::none)) return;
   const auto restore = [&](nb::handle entry) { return restored(entry, 0); };
+  // A tuple that cannot be built again, such as a result of scipy.stats, is changed in place.
+  for (Py_ssize_t k = 0; PyTuple_Check(x) && k < PyTuple_GET_SIZE(x); ++k) {
+    nb::object fresh = restore(PyTuple_GET_ITEM(x, k));
+    const nb::object old = nb::steal(PyTuple_GET_ITEM(x, k));
+    PyTuple_SET_ITEM(x, k, fresh.release().ptr());
+  }
   if (PyType_Check(x)) {
     // From Python 3.12 on, a built-in type has no dict there.
     if (!PyType_HasFeature(reinterpret_cast<PyTypeObject*>(x), Py_TPFLAGS_HEAPTYPE)) return;

@@ -74,6 +74,7 @@ np.deg2rad(x)+np.degrees(y)+np.radians(x)+np.rad2deg(x)
 np.heaviside(x-.5, .5)+np.cbrt(x)+np.sinc(x)+np.float_power(x, 2)
 np.modf(x*9)+np.frexp(x)
 np.round(x, 2)
+np.rint(k * 2), np.copy(x.sum())
 np.ptp(x, axis=0)
 np.nanstd(x)+np.nanmedian(x)
 np.average(x, axis=1, weights=v)
@@ -348,6 +349,15 @@ def test_a_move_is_a_break_only_between_devices(torch_device):
     assert stays(x).dtype == torch.int32
     for f in lambda x: (x * 2).to(there), lambda x: (x * 2).type_as(there):
         assert lb.fuse(f)(x).is_meta
+
+
+def test_a_subclass_of_tuple_gets_real_arrays():
+    class Result(tuple):
+        def __init__(self, values):
+            self.first = values[0]
+
+    found = lb.fuse(lambda x: Result((x * 2, x)))(np.ones(2))
+    assert {type(x) for x in (*found, found.first)} == {np.ndarray}
 
 
 def test_a_function_of_numbas_gets_real_arrays():
