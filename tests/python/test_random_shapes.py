@@ -15,15 +15,15 @@ from support import require
 
 SCALE = int(os.environ.get("LASTBIT_TEST_SCALE", "1"))
 
-# `at` leads an index to the axis, along which a has `n` elements. 0 <= cut <= n. A gather is
-# flattened, since NumPy lays it out in an order of its own, which a write to a reshape would show.
+# `at` leads an index to the axis, along which a has `n` elements. 0 <= cut <= n. Gathers and sums
+# are flattened: NumPy orders them in its own way, which a write to a reshape would show.
 VALUES = """
 {a} + {b}
 {a} * {b} % 5
 {a} ** 2 % 5
 xp.where({a} > 0, {a}, {b})
-{a}.sum({axis}, keepdims=True)
-{a}.sum({axis})
+{a} - {a}.sum({axis}, keepdims=True)
+{a}.sum({axis}).reshape(-1)
 xp.cumsum({a}, {axis}) % 7
 {a} + {a}.argmin({axis}, keepdims=True)
 {a}.ravel()
