@@ -199,6 +199,8 @@ def test_derivatives_in_every_region(name, rng):
         ("betainc", (2e-33, 0.2, 0.56)),
         ("fdtr", (1.2e-17, 15.8, 2.3e10)),
         ("stdtr", (9e-185, -1.7e13)),
+        ("fdtr", (2.17, 10.1, 8.7e-7)),
+        ("fdtri", (2.31, 14.4, 0.0476)),
         ("betaln", (-1.59, -1.3e-27)),
         ("betaln", (4e-9, -2009.32)),
         ("betaln", (-3e12 - 0.3, 0.61)),

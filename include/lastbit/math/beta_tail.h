@@ -266,7 +266,7 @@ LASTBIT_FN W beta_uniform_tail(const BetaShapes<Narrow<W>>& shapes, const W& exc
                                                 [&](int n) { return expansion.at[n]; });
 }
 
-// The slopes for a point that follows. Where b >= 8, with r = a / b and l = log(1 + r),
+// The slopes for a point that follows. Where b is large, with r = a / b and l = log(1 + r),
 //
 //   log_leading = a log(b x) + (a - 1/2) l + b (l - r) + Stirling's gap - lgamma(1 + a).
 template <class W, class R>
@@ -287,7 +287,7 @@ LASTBIT_FN SmallShape<W> following_small_shape(SmallShape<W> series, const BetaS
   const auto take = [](auto serves, W& own, const R& slopes) {
     own.hi = select(serves, with_value(primal(own), slopes), own.hi);
   };
-  take(follows & (primal(b) >= 8), series.log_leading, t);
+  take(follows & is_large_shape(b), series.log_leading, t);
   take(follows, series.log_rest, -count * mul_add(x, log1p_curvature(-x), 1));
   take(follows, series.count, count);
   return series;
@@ -346,7 +346,7 @@ LASTBIT_FN R beta_exponent_slopes(const BetaShapes<R>& shapes, const BetaPoint<W
     // The slopes of log(1 + d), for either shape.
     const R growth = differential(excess / (a + b), log_slopes(a) - log_slopes(b));
     const auto by = [&](const R& shape, const R& other, const GammaExponent<W>& own, const R& d) {
-      const auto is_large = is_large_shape(primal(shape));
+      const auto is_large = is_large_shape(shape);
       const R moving = narrow(own.log) - d;
       const R staying =
           with_value(primal(narrow(own.log)),
@@ -354,7 +354,7 @@ LASTBIT_FN R beta_exponent_slopes(const BetaShapes<R>& shapes, const BetaPoint<W
       const R beside_large =
           differential(-d, growth) + select(is_large, R(narrow(own.value) / primal(shape)),
                                             log_slopes(shape) + primal(moving));
-      const R rate = select(is_large_shape(primal(a) + primal(b)), beside_large, moving);
+      const R rate = select(is_large_shape(a + b), beside_large, moving);
       return differential(select(point.follows != 0, rate, staying), shape);
     };
     return by(a, b, first, -excess / a) + by(b, a, second, excess / b);
@@ -374,8 +374,7 @@ LASTBIT_FN auto beta_tail_steps(const Shapes& shapes, const Points& points, Tail
     const W centre = gamma_centre(renormalised(W(s.a) + s.b));
     const auto share = [&](const R& a, const W& x, F octaves, const W& distance) {
       const W count = centre * x;
-      return gamma_exponent(a, count, octaves,
-                            select(is_large_shape(primal(a)), distance, count - 1));
+      return gamma_exponent(a, count, octaves, select(is_large_shape(a), distance, count - 1));
     };
     const auto first = share(s.a, point.x, point.x_octaves, -point.excess);
     const auto second = share(s.b, point.y, point.y_octaves, point.excess);
@@ -391,12 +390,13 @@ LASTBIT_FN auto beta_tail_steps(const Shapes& shapes, const Points& points, Tail
   if (options.only_density) return densities_alone<W>(factors);
 
   // Regions 0 and 1 are short and long continued fractions, which a vector keeps apart.
-  // The series has the better slopes.
-  constexpr double kSeriesUnder = kDualOrder<W> > 0 ? 1 : kIsWide<W> ? 0.5 : kShortSeriesUnder;
+  // The series has the better slopes, and a better complement.
+  constexpr double kSeriesUnder = kIsWide<W> ? 0.5 : kShortSeriesUnder;
+  const double series_under = kDualOrder<W> > 0 || options.with_hazard ? 1 : kSeriesUnder;
   constexpr int kUniform = 2;
   constexpr int kSeries = 3;
   const auto regions = each_element(
-      [options](const Shape& s, const Point& point, const Factor& f) {
+      [=](const Shape& s, const Point& point, const Factor& f) {
         const F a = primal(s.a);
         const F b = primal(s.b);
         const Mask<F> upper = f.upper != 0;
@@ -405,7 +405,7 @@ LASTBIT_FN auto beta_tail_steps(const Shapes& shapes, const Points& points, Tail
         const F is_long = F::kLanes > 1 ? one_if<F>(gap * max(own, 30) < 6) : F(0);
         const Mask<F> is_uniform = is_near_mean(a * (b / (a + b)), BetaExpansion<W>::kLeastSize,
                                                 primal(f.exponent), options);
-        return select(own < kSeriesUnder, F(kSeries), select(is_uniform, F(kUniform), is_long));
+        return select(own < series_under, F(kSeries), select(is_uniform, F(kUniform), is_long));
       },
       shapes, points, factors);
   const auto in_region = [&](double region) {

@@ -10,14 +10,15 @@
 
 namespace lastbit::math {
 
-template <class F>
-LASTBIT_FN Mask<F> is_large_shape(F a) {
-  return a > 7.25;
+// About the centre 1, a slope has terms of size log a that cancel. So with slopes, 3 is large.
+template <class W>
+LASTBIT_FN Mask<Primal<W>> is_large_shape(const W& a) {
+  return primal(a) > (kDualOrder<W> == 0 ? 7.25 : 3);
 }
 
 template <class W>
 LASTBIT_FN W gamma_centre(const W& a) {
-  return select(is_large_shape(primal(a)), a, W(1));
+  return select(is_large_shape(a), a, W(1));
 }
 
 template <int kFirst, int kLast, class Row, class F>
@@ -50,6 +51,17 @@ LASTBIT_FN W gamma_scale_from(const W& shape) {
          from_words<W>(root, select(large, primal(root) * miss * 0.5, F(0)));
 }
 
+// The table has the centre 1 up to 7.25. From 3 to there, Stirling's series serves.
+template <class W>
+LASTBIT_FN W sloped_gamma_scale(const W& a) {
+  const W tabulated = gamma_scale_from<kGammaScale<double>>(a);
+  const auto is_between = is_large_shape(a) & !is_large_shape(primal(a));
+  if (!any(is_between)) return tabulated;
+  const auto w = 1 / select(is_between, narrow(a), Narrow<W>(4));
+  const auto log = w * polynomial_of<kStirlingRestWide<double>>(w * w) + kHalfLogTwoPi<double>;
+  return select(is_between, W(narrow_exp(W(-log)) * sqrt(w)), tabulated);
+}
+
 // c^a e^-c / gamma(1 + a), for a finite a >= 0.
 template <class W>
 LASTBIT_FN W gamma_scale(const W& a) {
@@ -58,7 +70,7 @@ LASTBIT_FN W gamma_scale(const W& a) {
   } else if constexpr (kDualOrder<W> == 0) {
     return gamma_scale_from<kGammaScale<double>>(a);
   } else {
-    return out_of_line([](const W& v) { return gamma_scale_from<kGammaScale<double>>(v); }, a);
+    return out_of_line([](const W& v) { return sloped_gamma_scale(v); }, a);
   }
 }
 
@@ -86,7 +98,7 @@ LASTBIT_FN GammaExponent<W> gamma_exponent(const Narrow<W>& a, const W& x, Prima
                                            const W& distance) {
   using V = decltype(without_slopes(x));
   const auto [log, parts] = sloped_log_ratio(x, gamma_centre(W(a)), distance, octaves);
-  const auto near = (parts.k == 0) & is_large_shape(primal(a));
+  const auto near = (parts.k == 0) & is_large_shape(a);
   return {select(near, parts.rest, parts.log) * primal(a) -
               select(near, parts.s, V(1)) * without_slopes(distance),
           log};

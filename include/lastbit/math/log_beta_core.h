@@ -23,11 +23,14 @@ LASTBIT_FN DividedDifference<R> divided_difference(const R& v2, const R& w2) {
   }
 }
 
-// S(1 / (z + n)) - S(1 / z), for z >= 8, given v = 1 / (z + n), w = 1 / z and share = n v.
+// S(1 / (z + n)) - S(1 / z), for z >= 8 (with slopes, 3), given v = 1 / (z + n), w = 1 / z and
+// share = n v.
 template <class R>
 LASTBIT_FN R stirling_gap(const R& v, const R& w, const R& share) {
   const auto gap = [](const R& p, const R& q, const R& part) {
-    const auto [value, slope] = divided_difference<kStirlingRest<double>>(p * p, q * q);
+    const auto [value, slope] = kDualOrder<R> == 0
+                                    ? divided_difference<kStirlingRest<double>>(p * p, q * q)
+                                    : divided_difference<kStirlingRestWide<double>>(p * p, q * q);
     return -(part * q * mul_add(q * (p + q), slope, value));
   };
   return out_of_line_if<(kDualOrder<R> > 0)>(gap, v, w, share);
@@ -47,7 +50,7 @@ LASTBIT_FN W beta_scale(const W& a, const W& b, Primal<W> lift = 1) {
     const auto v = 1 / sum.hi;
     const auto w = 1 / greater.hi;
     const auto log = stirling_gap(v, w, lesser.hi * v) - log_slopes(lesser.hi * w + 1) * 0.5;
-    ratio.hi = select(primal(greater) >= 8, with_log_slopes(primal(ratio), log), ratio.hi);
+    ratio.hi = select(is_large_shape(greater), with_log_slopes(primal(ratio), log), ratio.hi);
   }
   return gamma_scale(lesser) * ratio * scaled(lesser, lift);
 }

@@ -203,7 +203,7 @@ LASTBIT_FN auto requested_slopes(const Requests& requests, bool single, const Va
 //   of that tail's logarithm, by s and another argument;  of every other form, twice by s.
 //
 // They are smooth in s up to the other shape and to 1 / |log x|. So they are taken at h, 2 h and
-// 3 h, for an h of 2^-14 of that distance, and extrapolated. This is h for a, -h for b, or 0.
+// 3 h, for an h of 2^-13 of that distance, and extrapolated. This is h for a, -h for b, or 0.
 template <class F>
 LASTBIT_FN F tiny_shape_step(const SlopeRequest<F>& request, F a, F b, F x) {
   const F vanishing = select(request.is_log != 0, 1 - request.upper, F(kNoDirection + 1));
@@ -214,7 +214,7 @@ LASTBIT_FN F tiny_shape_step(const SlopeRequest<F>& request, F a, F b, F x) {
   const F other = select(is_a, b, a);
   const F count = select(is_a, x, 1 - x) * max(other, 1);
   const F reach = 1 / fma(abs(binary_exponent(count)), 0.7, 2);
-  const F step = select(request.second == kByVariable, reach, min(reach, other)) * 0x1p-14;
+  const F step = select(request.second == kByVariable, reach, min(reach, other)) * 0x1p-13;
   const F own = select(is_a, a, b);
   const Mask<F> cancels = (twice ^ has_vanishing) & (shape < kByVariable) & (request.family == 0);
   return select(cancels & (own > 0) & (own < step) & (count > 0), select(is_a, step, -step), F(0));

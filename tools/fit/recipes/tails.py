@@ -87,6 +87,9 @@ def gamma(header: Header) -> None:
     note = "lgamma(x) less Stirling's formula is w P(w^2), for w = 1 / x <= 1/8."
     series = fit(over_w, 0, 1 / 64, 7, F64)
     header.constants("kStirlingRest", F64, series.coefficients, note, series.error)
+    series = fit(over_w, 0, 1 / 8.5, 14, F64)
+    note = "The same for x >= 3, and a little below for the sake of its derivatives."
+    header.constants("kStirlingRestWide", F64, series.coefficients, note, series.error)
     series = fit(over_w, 0, 1 / 52, 3, F64)
     note = "The same for x >= 7.25."
     header.constants("kStirlingRestShort", F64, series.coefficients, note, series.error)

@@ -208,6 +208,14 @@ template <> inline constexpr Constants<double, 8> kStirlingRest<double>{
   {0x1.5555555555555p-4, -0x1.6c16c16c10769p-9, 0x1.a01a015b4d7adp-11, -0x1.38132e12988a8p-11,
    0x1.b91e01fbce545p-11, -0x1.ede4ec11f1938p-10, 0x1.4049657e4324dp-8, 0x1.c2e744a2cc29dp-10}};
 
+template <class T> inline constexpr auto kStirlingRestWide = nullptr;
+// The same for x >= 3, and a little below for the sake of its derivatives. Fitted to 2^-54.0.
+template <> inline constexpr Constants<double, 15> kStirlingRestWide<double>{
+  {0x1.5555555555555p-4, -0x1.6c16c16c1386fp-9, 0x1.a01a018d8a0b4p-11, -0x1.381374bed14bfp-11,
+   0x1.b94d1f8df34c9p-11, -0x1.f617df756b256p-10, 0x1.9e18641c4e89dp-8, -0x1.b7b3a85e6395ap-6,
+   0x1.eddb7d7b5f4cbp-4, -0x1.a00f601823903p-2, -0x1.214d73dbbd2b6p-4, 0x1.856e780ed3837p3,
+   -0x1.4396cdc947cfp6, 0x1.fc548606673cep7, -0x1.4b10066f3a45ep8}};
+
 template <class T> inline constexpr auto kStirlingRestShort = nullptr;
 // The same for x >= 7.25. Fitted to 2^-36.6.
 template <> inline constexpr Constants<double, 4> kStirlingRestShort<double>{
