@@ -162,6 +162,20 @@ def test_batch_norm(order, is_training):
     assert found[0].stride() == expected[0].stride()
 
 
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_gradient_of_cross_entropy(axis, dtype, torch_device):
+    classes = torch.tensor([4, -100, 0, 4, 2], device=torch_device)
+    weight = torch.rand(5, dtype=dtype, device=torch_device)
+
+    def f(x):
+        return F.nll_loss(x.log_softmax(axis), classes, weight.to(x.dtype), reduction="sum")
+
+    x = torch.randn(5, 5, dtype=dtype, device=torch_device, requires_grad=True)
+    found, expected = (torch.autograd.grad(g(y), x) for g, y in [(compiled(f), x), (f, x.double())])
+    assert_close(found, expected, rtol=0, atol=4 * torch.finfo(dtype).eps)
+
+
 def test_a_step_joins_the_run_before_a_product(graphs):
     def f(x, w):
         y = x.exp()

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from lastbit import _functions as lb
 from lastbit import _random, _spellings
@@ -111,6 +112,9 @@ def record(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return result
 
 
+_ROW_SUMS: Any = WeakTensorKeyDictionary()  # of the traced gradients of nll_loss
+
+
 def _nll_loss_backward(
     gradient: Tensor,
     x: Tensor,
@@ -127,7 +131,17 @@ def _nll_loss_backward(
         factor = factor * weight[torch.where(target == ignored, 0, target)]
     factor = torch.where(target == ignored, 0, factor)
     classes = torch.arange(x.shape[-1], device=x.device)
-    return torch.where(classes == target.unsqueeze(-1), factor.unsqueeze(-1), 0).view(x.shape)
+    selection = torch.where(classes == target.unsqueeze(-1), factor.unsqueeze(-1), 0).view(x.shape)
+    _ROW_SUMS[selection] = factor.unsqueeze(-1)
+    return selection
+
+
+def _log_softmax_backward(gradient: Tensor, y: Tensor, axis: int, dtype: torch.dtype) -> Any:
+    """Pointwise after nll_loss's gradient, whose rows have one term each."""
+    if gradient not in _ROW_SUMS or axis not in (-1, y.dim() - 1):
+        return NotImplemented
+    wide = torch.promote_types(y.dtype, torch.float32)
+    return (gradient.to(wide) - y.to(wide).exp() * _ROW_SUMS[gradient].to(wide)).to(dtype)
 
 
 def _in_usual_orders(formula: Function) -> Function:
@@ -149,4 +163,5 @@ def decompositions() -> dict[Any, Function]:
         **formulas(_DECOMPOSED),
         **{key: _in_usual_orders(formula) for key, formula in formulas(_BATCH_NORMS).items()},
         aten.nll_loss_backward.default: _nll_loss_backward,
+        aten._log_softmax_backward_data.default: _log_softmax_backward,
     }

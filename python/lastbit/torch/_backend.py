@@ -15,7 +15,7 @@ from lastbit import _adapters
 from lastbit.torch import _aten, _calls, _nodes, _private, _rewrites, _seeds
 from lastbit.torch._calls import Call, example, is_tensor
 from lastbit.torch._fusion import Run
-from lastbit.torch._plans import Fused, hinted, precompile
+from lastbit.torch._plans import Fused, hinted, prepare
 
 _MOST_STEPS = 200  # each is at most a few of the 2,000 operations of a Recording
 # They say where a result lies, which its example shows too.
@@ -162,7 +162,7 @@ def fuse(module: GraphModule, inputs: Sequence[Any]) -> Any:
             tensors = [x for x in node.args if is_tensor(x)]
             node.target.spent = [k for k, x in enumerate(tensors) if _is_spent(x, node)]
             calls.append((node.target, list(map(example, node.args))))
-    precompile(calls)
+    prepare(calls)
     _rewrites.shorten_calls(module.graph)
     module.graph.lint()
     module.recompile()

@@ -115,8 +115,11 @@ class Fused:
         self.tape, self.orders = tape, orders
         self.spent: list[int] = []  # those of its tensors that nothing reads afterwards
         self.plans: dict[Any, Plan] = {}
+        self.only_plan: Plan | None = None  # if all inputs are tensors of fixed sizes
 
     def __call__(self, *inputs: Any) -> list[Tensor]:
+        if self.only_plan is not None:
+            return self.only_plan.run(inputs)
         key = tuple([(x.shape, x.stride()) if isinstance(x, Tensor) else x for x in inputs])
         if (plan := self.plans.get(key)) is None:
             if len(self.plans) >= _MOST_PLANS:
@@ -125,13 +128,16 @@ class Fused:
         return plan.run([x for x in inputs if isinstance(x, Tensor)])
 
 
-def precompile(calls: Sequence[tuple[Fused, Sequence[Any]]]) -> None:
-    """The GPU kernels of a whole graph side by side, from the examples of its runs' inputs."""
-    on_gpu = [call for call in calls if any(getattr(x, "is_cuda", False) for x in call[1])]
+def prepare(calls: Sequence[tuple[Fused, Sequence[Any]]]) -> None:
+    """Plans a graph's runs from examples of their inputs, and compiles GPU kernels side by side."""
     with ThreadPoolExecutor(_MOST_COMPILERS) as pool:
         jobs = []
-        for call in on_gpu:
+        for fused, inputs in calls:
             with contextlib.suppress(ValueError):  # a size depends on values
-                jobs.append(pool.submit(Plan(*call).precompile))
+                plan = Plan(fused, inputs)
+                if all(isinstance(x, Tensor) and not _operator.is_variable(x) for x in inputs):
+                    fused.only_plan = plan
+                if plan.device.type == "cuda":
+                    jobs.append(pool.submit(plan.precompile))
         for job in jobs:
             job.result()
