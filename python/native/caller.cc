@@ -32,7 +32,7 @@ void Caller::add(nb::handle array, View& view, const Site& site) {
     readable_ = readable_ && is_plain(array, adapter);
   }
   readable_ = readable_ && read_array(array, adapter, view, kept_) &&
-              (!adapter.pytorch || PyTorch::has_storage(array, view));
+              (!adapter.pytorch || adapter.pytorch->holds_its_values(array, view));
   has_integers_ = has_integers_ || !is_float(view.dtype);
 }
 
@@ -49,7 +49,7 @@ bool Caller::is_plain(nb::handle array, const Adapter& adapter) {
   if (!adapter.pytorch)
     return !adapter.takes_over || !nb::bool_(call_with(adapter.takes_over, array));
   tracked_ = tracked_ || adapter.pytorch->is_tracked(array);
-  return adapter.pytorch->is_plain(array);
+  return !adapter.pytorch->has_tangent(array);
 }
 
 bool Caller::settle() {

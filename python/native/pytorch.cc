@@ -29,6 +29,15 @@ nb::object get(nb::handle descriptor, nb::handle tensor) {
       outlasting_exit([&] { return getter(descriptor.ptr(), tensor.ptr(), tensor.type().ptr()); }));
 }
 
+// Of its c10::TensorImpl, by a private name. Only PyTorch before 2.14 needs it.
+void* address_of(nb::handle tensor) {
+  static nb::object* descriptor = nullptr;
+  const auto find = [] {
+    return new nb::object(nb::module_::import_("lastbit.torch._private").attr("address"));
+  };
+  return PyLong_AsVoidPtr(get(lazily(descriptor, find), tensor).ptr());
+}
+
 // The call that this thread is entering into autograd's graph, while it lives. As an argument of
 // `apply` it would cost autograd more than the call itself took.
 struct Finished {
@@ -104,23 +113,27 @@ bool PyTorch::is_forward_mode() const {
   return level == nullptr || PyLong_AsLong(level) >= 0;
 }
 
-bool PyTorch::is_plain(nb::handle tensor) const {
-  return !ask(is_neg_, tensor) && !(is_forward_mode() && ask(has_tangent_, tensor));
+bool PyTorch::has_tangent(nb::handle tensor) const {
+  return is_forward_mode() && ask(has_tangent_, tensor);
 }
 
-bool PyTorch::has_storage(nb::handle tensor, const View& view) {
+bool PyTorch::holds_its_values(nb::handle tensor, const View& view) const {
+  const stable::Interface& torch = stable::interface();
+  // Where it can, it takes no share in the tensor: that would cost as much as the questions.
+  const stable::Tensor owner =
+      torch.from_python != nullptr ? from_python(tensor) : stable::Tensor();
+  void* address = owner.get() == nullptr ? address_of(tensor) : nullptr;
+  stable::Handle handle = address == nullptr ? owner.get() : static_cast<void*>(&address);
+  if (torch.is_neg != nullptr ? torch.is_neg(handle) : ask(is_neg_, tensor)) return false;
   const i64 item = size_of(view.dtype);
   i64 span = item;
   for (int k = 0; k < view.rank(); ++k) {
     if (view.shape[k] == 0) return true;
     span += (view.shape[k] - 1) * view.strides[k];
   }
-  const stable::Tensor handle = from_python(tensor);
-  const stable::Interface& torch = stable::interface();
   i64 size = 0;
   i64 offset = 0;
-  return torch.storage_size(handle.get(), &size) == 0 &&
-         torch.storage_offset(handle.get(), &offset) == 0 &&
+  return torch.storage_size(handle, &size) == 0 && torch.storage_offset(handle, &offset) == 0 &&
          reinterpret_cast<i64>(view.data) != offset * item && offset * item + span <= size;
 }
 
@@ -237,18 +250,13 @@ nb::object to_python(stable::Tensor tensor) {
   return nb::steal(std::exchange(received, nullptr));
 }
 
-// Before PyTorch 2.14 it takes a private name, for the address of the c10::TensorImpl.
 stable::Tensor from_python(nb::handle tensor) {
   stable::Handle handle = nullptr;
   if (stable::interface().from_python != nullptr) {
     stable::check(stable::interface().from_python(tensor.ptr(), &handle));
     return stable::Tensor(handle);
   }
-  static nb::object* descriptor = nullptr;
-  const auto find = [] {
-    return new nb::object(nb::module_::import_("lastbit.torch._private").attr("address"));
-  };
-  void* address = PyLong_AsVoidPtr(get(lazily(descriptor, find), tensor).ptr());
+  void* address = address_of(tensor);
   return stable::Tensor(
       std::bit_cast<stable::Handle>(stable::shared(static_cast<void*>(&address))));
 }

@@ -19,11 +19,11 @@ class PyTorch {
 
   // Whether a mode or a tracer must see this thread's calls.
   bool is_traced() const;
-  // Whether its memory holds its values, and it has no tangent.
-  bool is_plain(nb::handle tensor) const;
-  // Whether its storage holds all of the view that DLPack gave. That of a zero tensor, of a
-  // functional wrapper and of a freed parameter does not, and a slice's address is then not null.
-  static bool has_storage(nb::handle tensor, const View& view);
+  bool has_tangent(nb::handle tensor) const;
+  // Whether it has no negation bit, and its storage holds all of the view that DLPack gave. That of
+  // a zero tensor, of a functional wrapper and of a freed parameter does not, and a slice's address
+  // is then not null.
+  bool holds_its_values(nb::handle tensor, const View& view) const;
   bool is_tracked(nb::handle tensor) const;
   // By torch.func.
   bool is_transformed() const;

@@ -77,6 +77,7 @@ Interface::Interface(void* library)
       delete_word(optional(library, "torch_delete_stable_ivalue")),
       to_python(optional(library, "torch_tensor_to_pyobject")),
       from_python(optional(library, "torch_tensor_from_pyobject")),
+      is_neg(optional(library, "_ZN2at6native6is_negERKNS_6TensorE")),
       current_stream(optional(library, "aoti_torch_get_current_cuda_stream")),
       cpu(constant(library, "aoti_torch_device_type_cpu")),
       cuda(constant(library, "aoti_torch_device_type_cuda")) {

@@ -63,6 +63,8 @@ struct Interface {
   // Before 2.14:
   Status (*to_python)(Handle, void* type, void**);
   Status (*from_python)(void*, Handle*);
+  // In any version, as it is no part of the stable interface:
+  bool (*is_neg)(Handle);
   // Without CUDA:
   Status (*current_stream)(i32 device_index, void**);
 

@@ -16,6 +16,7 @@ using enum IndexedWalk::Operand;
 constexpr i64 kMostBlocks = 1 << 20;
 // Each thread of a scatter reads all the positions, so it has no more than fill the GPU.
 constexpr i64 kScatterThreads = 1 << 16;
+constexpr i64 kFewTerms = 1 << 15;    // up to which warps wait on their terms, and more are better
 constexpr i64 kLeastWarpTerms = 128;  // from which the threads of a warp share that reading
 
 bool is_aligned(const View& view) {
@@ -92,7 +93,8 @@ IndexedLaunch::IndexedLaunch(const Kernel& kernel, const Pass& pass) {
   const i64 columns = arguments.columns.extent;
   const i64 each_span =
       by_warps ? plan.size() / columns * ((columns + kWarp - 1) / kWarp) * kWarp : plan.size();
-  const i64 spans = walk.gathers ? 1 : std::clamp<i64>(kScatterThreads / each_span, 1, walk.extent);
+  const i64 threads = (by_warps && arguments.terms.extent <= kFewTerms ? 4 : 1) * kScatterThreads;
+  const i64 spans = walk.gathers ? 1 : std::clamp<i64>(threads / each_span, 1, walk.extent);
   arguments.span = (walk.extent + spans - 1) / spans;
   arguments.threads = each_span * spans;
   const int size = size_of(walk.views[kSource].dtype);

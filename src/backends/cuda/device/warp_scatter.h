@@ -11,7 +11,7 @@ namespace lastbit::cuda {
 // lane to its own column. A run of terms for one target is added in a register.
 template <class T, bool kAligned>
 __device__ void warp_scatter(const IndexedArguments& arguments, i64 thread) {
-  constexpr int kLoads = 4;  // in flight
+  constexpr int kLoads = 8;  // in flight
   const IndexedArguments::Dimension columns = arguments.columns;
   const IndexedArguments::Strides along = arguments.terms.strides;
   const int lane = static_cast<int>(thread % kWarp);
