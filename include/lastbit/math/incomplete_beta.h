@@ -33,37 +33,37 @@ LASTBIT_FN X beta_distribution(int family, const X& first, const X& second, cons
 }
 
 // I(a, b, x), the integral of t^(a - 1) (1 - t)^(b - 1) / B(a, b) from 0 to x.
-// Worst error: float32 0.501 ULP at 0x1.ep+2, 0x1.5ec0cap-2, 0x1.2cda8ep-7 (sampled);
-// float64 4.069 ULP at 0x1.1d58c0e4f4f52p+4, 0x1.290e17623f073p-1, 0x1.e821468bbdc6cp-1 (sampled).
+// Worst error: float32 0.501 ULP at 0x1.1c8a3cp+3, 0x1.6d95dp-3, 0x1.f5720ep-1 (sampled);
+// float64 4.103 ULP at 0x1.cd8b3ad7fb54p+16, 0x1.7p+4, 0x1.ffe6a597edc8dp-1 (sampled).
 template <class X>
 LASTBIT_FN X betainc(const X& a, const X& b, const X& x) {
   return beta_distribution<TailForm::lower>(kPlainBeta, a, b, x);
 }
 
 // 1 - I(a, b, x).
-// Worst error: float32 0.501 ULP at 0x1.ebcecap-3, 0x1.992354p+5, 0x1.082cc6p-6 (sampled);
-// float64 4.267 ULP at 0x1.2e287d489bceep-1, 0x1.7978d78c6e5fcp+4, 0x1.41a9a8a3d0ac6p-5 (sampled).
+// Worst error: float32 0.501 ULP at 0x1.4e77c6p-3, 0x1.f9eccep+0, 0x1.198338p-4 (sampled);
+// float64 4.145 ULP at 0x1.1ced0f6c4c252p-1, 0x1.48p+4, 0x1.79cfe2e671a5bp-5 (sampled).
 template <class X>
 LASTBIT_FN X betaincc(const X& a, const X& b, const X& x) {
   return beta_distribution<TailForm::upper>(kPlainBeta, a, b, x);
 }
 
 // Worst error: float32 0.501 ULP at 0x1.b07cc6p+3, 0x1.8b5a04p-2, 0x1.dc104ap-1 (sampled);
-// float64 4.452 ULP at 0x1.aaa007c831c3p+27, 0x1.7ffe7d601441ep+4, 0x1.fffffc67b42bbp-1 (sampled).
+// float64 4.525 ULP at 0x1.254b4c892221ap-1, 0x1.80157ccd1c7a2p+3, 0x1.396d4074f8e3fp-4 (sampled).
 template <class X>
 LASTBIT_FN X log_betainc(const X& a, const X& b, const X& x) {
   return beta_distribution<TailForm::log_lower>(kPlainBeta, a, b, x);
 }
 
 // Worst error: float32 0.501 ULP at 0x1.7fbe24p+4, 0x1.a36c5ap+0, 0x1.d9a06cp-1 (sampled);
-// float64 4.276 ULP at 0x1.d000009bbf063p+2, 0x1.7fd0fdfb3bd3ep+4, 0x1.dac56e62cfb0cp-3 (sampled).
+// float64 3.729 ULP at 0x1.58p+4, 0x1.b119ea0df5b6p+48, 0x1.90ab563e77847p-45 (sampled).
 template <class X>
 LASTBIT_FN X log_betaincc(const X& a, const X& b, const X& x) {
   return beta_distribution<TailForm::log_upper>(kPlainBeta, a, b, x);
 }
 
 // Worst error: float32 0.501 ULP at 0x1.7510fep+3, 0x1.c09fap+5, 0x1.9f0b08p-1 (sampled);
-// float64 4.316 ULP at 0x1.5p+4, 0x1.04af17f8p+31, 0x1.556dc1b28b638p-27 (sampled).
+// float64 3.655 ULP at 0x1.1abdbe978e7d1p+3, 0x1.b5b9fa73a86cap+4, 0x1.44c5475805c4ep-2 (sampled).
 template <class X>
 LASTBIT_FN X bdtr(const X& k, const X& n, const X& p) {
   return beta_distribution<TailForm::upper>(kBinomial, k, n, p);
@@ -71,7 +71,7 @@ LASTBIT_FN X bdtr(const X& k, const X& n, const X& p) {
 
 // As in SciPy, a negative k is inside its domain.
 // Worst error: float32 0.501 ULP at 0x1.34e5eap-3, 0x1.b0e328p+2, 0x1.23b6bep-41 (sampled);
-// float64 4.231 ULP at 0x1.800441c7bcp+38, 0x1.800441c814p+38, 0x1.ffffffff89984p-1 (sampled).
+// float64 3.664 ULP at 0x1.1p+4, 0x1.d2p+7, 0x1.30327560d330bp-4 (sampled).
 template <class X>
 LASTBIT_FN X bdtrc(const X& k, const X& n, const X& p) {
   using F = Lanes<X>;
@@ -84,28 +84,28 @@ LASTBIT_FN X bdtrc(const X& k, const X& n, const X& p) {
 }
 
 // Worst error: float32 0.501 ULP at 0x1p+3, 0x1p+0, 0x1.737d48p-45 (sampled);
-// float64 4.231 ULP at 0x1.5p+4, 0x1.800441c7cp+38, 0x1.ffffffff89984p-1 (sampled).
+// float64 3.664 ULP at 0x1.aep+7, 0x1.2p+4, 0x1.30327560d330bp-4 (sampled).
 template <class X>
 LASTBIT_FN X nbdtr(const X& k, const X& n, const X& p) {
   return beta_distribution<TailForm::lower>(kNegativeBinomial, k, n, p);
 }
 
 // Worst error: float32 0.501 ULP at 0x1p+0, 0x1.2p+3, 0x1.fffffcp-1 (sampled);
-// float64 3.986 ULP at 0x1.71ab11p+26, 0x1.4p+4, 0x1.b4533c262eda9p-23 (sampled).
+// float64 3.475 ULP at 0x1.78p+5, 0x1.9p+4, 0x1.62a8e3b8a6697p-2 (sampled).
 template <class X>
 LASTBIT_FN X nbdtrc(const X& k, const X& n, const X& p) {
   return beta_distribution<TailForm::upper>(kNegativeBinomial, k, n, p);
 }
 
 // Worst error: float32 0.501 ULP at 0x1.4be8a4p+39, 0x1.1e14cep+1, 0x1.b08744p-1 (sampled);
-// float64 5.276 ULP at 0x1.4258a23bee828p+12, 0x1.0bea87443d19cp+0, 0x1.4338784ca264ap-1 (sampled).
+// float64 3.848 ULP at 0x1.2p+5, 0x1.040348463115cp+0, 0x1.2d3d174e6673fp-1 (sampled).
 template <class X>
 LASTBIT_FN X fdtr(const X& dfn, const X& dfd, const X& x) {
   return beta_distribution<TailForm::lower>(kFisher, dfn, dfd, x);
 }
 
-// Worst error: float32 0.500 ULP at 0x1.354ec4p-1, 0x1.b4e98ap+10, 0x1.78c8eap+1 (sampled);
-// float64 5.649 ULP at 0x1.0000056335a31p+0, 0x1.74f92cd707c84p+6, 0x1.ed464dc48fb8p+0 (sampled).
+// Worst error: float32 0.501 ULP at 0x1.354ec4p-1, 0x1.b4e98ap+10, 0x1.78c8eap+1 (sampled);
+// float64 6.348 ULP at 0x1.192c22be8f328p+0, 0x1.9c3a9438429ap+6, 0x1.be6e22e807e9ap+0 (sampled).
 template <class X>
 LASTBIT_FN X fdtrc(const X& dfn, const X& dfd, const X& x) {
   return beta_distribution<TailForm::upper>(kFisher, dfn, dfd, x);
@@ -113,7 +113,7 @@ LASTBIT_FN X fdtrc(const X& dfn, const X& dfd, const X& x) {
 
 // Half the upper tail of F = t^2 with 1 and df degrees of freedom, or 1 less that.
 // Worst error: float32 0.501 ULP at 0x1.1a6a32p-3, 0x1.e8d042p-2 (sampled);
-// float64 5.922 ULP at 0x1.0000cb18774e4p+4, -0x1.5fcb9f74b3dcp+0 (sampled).
+// float64 6.844 ULP at 0x1.c92f26f951203p+4, -0x1.603b7cc56caf8p+0 (sampled).
 template <class X>
 LASTBIT_FN X stdtr(const X& df, const X& t) {
   using F = Primal<WorkingType<X>>;
@@ -170,7 +170,7 @@ LASTBIT_FN X beta_quantile_in_double(bool upper, bool single, const X& a, const 
 
 // The x with I(a, b, x) = p.
 // Worst error: float32 0.500 ULP at 0x1.08p+4, 0x1.80103ap+3, 0x1.a8365cp-1 (sampled);
-// float64 1.089 ULP at 0x1.faf15e8e3f244p+3, 0x1.fa59e6f474d23p+3, 0x1.d532104ed2ca4p-2 (sampled).
+// float64 1.098 ULP at 0x1.f3574a00b9e9fp+3, 0x1.3e9852a57d401p+4, 0x1.ca0142f0a8052p-2 (sampled).
 template <class X>
 LASTBIT_FN X betaincinv(const X& a, const X& b, const X& p) {
   return converted<Element<X>>(beta_quantile_in_double(false, kSingle<X>, converted<double>(a),
@@ -178,8 +178,8 @@ LASTBIT_FN X betaincinv(const X& a, const X& b, const X& p) {
 }
 
 // The x with 1 - I(a, b, x) = p.
-// Worst error: float32 0.501 ULP at 0x1.b09b32p-2, 0x1.a90316p+5, 0x1.c25964p-2 (sampled);
-// float64 2.064 ULP at 0x1.236922142d0d4p-1, 0x1.6a5684331c8e4p+2, 0x1.bc29432f6c3ep-3 (sampled).
+// Worst error: float32 0.502 ULP at 0x1.71588cp-7, 0x1.5aa112p+0, 0x1.ed1bf8p-2 (sampled);
+// float64 3.050 ULP at 0x1.0c9c68b238506p-1, 0x1.b55cd5170a16bp+2, 0x1.98ec845d9a82dp-3 (sampled).
 template <class X>
 LASTBIT_FN X betainccinv(const X& a, const X& b, const X& p) {
   return converted<Element<X>>(beta_quantile_in_double(true, kSingle<X>, converted<double>(a),
@@ -199,7 +199,7 @@ LASTBIT_FN X fisher_quantile_in_double(bool single, const X& dfn, const X& dfd, 
 
 // The x with fdtr(dfn, dfd, x) = p.
 // Worst error: float32 0.501 ULP at 0x1.af6cd2p+0, 0x1.c616p+0, 0x1.021deap-1 (sampled);
-// float64 2.860 ULP at 0x1.9878ca7524ep+28, 0x1.555d618ca818ap+0, 0x1.cc84ca6f1653cp-3 (sampled).
+// float64 2.651 ULP at 0x1.cp+4, 0x1.55555554ddc4dp+0, 0x1.f3924b2f48854p-3 (sampled).
 template <class X>
 LASTBIT_FN X fdtri(const X& dfn, const X& dfd, const X& p) {
   return converted<Element<X>>(fisher_quantile_in_double(
@@ -221,8 +221,8 @@ LASTBIT_FN X student_quantile_in_double(bool single, const X& df, const X& ps) {
 }
 
 // The t with stdtr(df, t) = p.
-// Worst error: float32 0.501 ULP at 0x1.f02ed4p-3, 0x1.5abfe4p-2 (sampled);
-// float64 2.154 ULP at 0x1.298d54bc179ccp+4, 0x1.6c7f96b1bf3c8p-4 (sampled).
+// Worst error: float32 0.501 ULP at 0x1.a406fap-2, 0x1.a6540ep-3 (sampled);
+// float64 2.203 ULP at 0x1.ce86ff0112dd5p+3, 0x1.73c92417cf848p-4 (sampled).
 template <class X>
 LASTBIT_FN X stdtrit(const X& df, const X& p) {
   return converted<Element<X>>(

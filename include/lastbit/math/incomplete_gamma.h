@@ -73,21 +73,21 @@ LASTBIT_FN X gammainc(const X& a, const X& x) {
 }
 
 // Q(a, x) = 1 - P(a, x).
-// Worst error: float32 0.501 ULP at 0x1.e3eb2ap+17, 0x1.e386eep+17 (sampled);
+// Worst error: float32 0.507 ULP at 0x1.914436p-3, 0x1.f6337cp+0 (sampled);
 // float64 2.767 ULP at 0x1.800000002b275p+3, 0x1.8f5d91ef254d9p+4 (sampled).
 template <class X>
 LASTBIT_FN X gammaincc(const X& a, const X& x) {
   return gamma_distribution<TailForm::upper>(kPlainGamma, a, x);
 }
 
-// Worst error: float32 0.501 ULP at 0x1.bfd0acp-1, 0x1.7e275ep-2 (sampled);
+// Worst error: float32 0.519 ULP at 0x1.09699p-2, 0x1.13f436p+1 (sampled);
 // float64 3.043 ULP at 0x1p+0, 0x1.e5fbe29c9ea42p-1 (sampled).
 template <class X>
 LASTBIT_FN X log_gammainc(const X& a, const X& x) {
   return gamma_distribution<TailForm::log_lower>(kPlainGamma, a, x);
 }
 
-// Worst error: float32 0.501 ULP at 0x1.ac2df2p+3, 0x1.551c5cp+2 (sampled);
+// Worst error: float32 0.501 ULP at 0x1.fcd256p-3, 0x1.23546ap+1 (sampled);
 // float64 3.000 ULP at 0x1p+0, 0x1.f78f832dcb9a4p-1 (sampled).
 template <class X>
 LASTBIT_FN X log_gammaincc(const X& a, const X& x) {
@@ -101,14 +101,14 @@ LASTBIT_FN X chdtr(const X& v, const X& x) {
   return gamma_distribution<TailForm::lower>(kChiSquared, v, x);
 }
 
-// Worst error: float32 0.501 ULP at 0x1.e3eb2ap+18, 0x1.e386eep+18 (sampled);
+// Worst error: float32 0.507 ULP at 0x1.914436p-2, 0x1.f6337cp+1 (sampled);
 // float64 2.489 ULP at 0x1.fp+4, 0x1.d85a4ffb1064dp+5 (sampled).
 template <class X>
 LASTBIT_FN X chdtrc(const X& v, const X& x) {
   return gamma_distribution<TailForm::upper>(kChiSquared, v, x);
 }
 
-// Worst error: float32 0.500 ULP at 0x1.f8000ap+3, 0x1.7f0b1p+4 (sampled);
+// Worst error: float32 0.501 ULP at 0x1.9a84bcp-1, 0x1.bf1e2p+0 (sampled);
 // float64 3.161 ULP at 0x1.95fc51e41d68p+3, 0x1.a0a78fdde87f4p+4 (sampled).
 template <class X>
 LASTBIT_FN X pdtr(const X& k, const X& m) {
@@ -197,15 +197,15 @@ LASTBIT_FN X gamma_quantile(int family, bool upper, const X& a, const X& p) {
 }
 
 // The x with P(a, x) = p.
-// Worst error: float32 0.501 ULP at 0x1.de228cp-1, 0x1.24a4fep-1 (sampled);
-// float64 0.993 ULP at 0x1.30c6edf7c19ep+29, 0x1.2e41228e421p-4 (sampled).
+// Worst error: float32 0.502 ULP at 0x1p+0, 0x1.9b324ep-1 (sampled);
+// float64 0.993 ULP at 0x1.c6bf52634p+49, 0x1.15dda76729a2ap-2 (sampled).
 template <class X>
 LASTBIT_FN X gammaincinv(const X& a, const X& p) {
   return gamma_quantile(kPlainGamma, false, a, p);
 }
 
 // The x with Q(a, x) = p.
-// Worst error: float32 0.501 ULP at 0x1.b38d5ep-1, 0x1.24d0acp-2 (sampled);
+// Worst error: float32 0.503 ULP at 0x1.fefd9ep-8, 0x1.d1413ap-2 (sampled);
 // float64 2.803 ULP at 0x1p+0, 0x1.798c036044eep-2 (sampled).
 template <class X>
 LASTBIT_FN X gammainccinv(const X& a, const X& p) {
@@ -213,8 +213,8 @@ LASTBIT_FN X gammainccinv(const X& a, const X& p) {
 }
 
 // The x with chdtrc(v, x) = p.
-// Worst error: float32 0.501 ULP at 0x1.555068p+0, 0x1.6cee5ap-2 (sampled);
-// float64 3.105 ULP at 0x1.0bd34dccb099bp+1, 0x1.b2ca1c71c6ae9p-2 (sampled).
+// Worst error: float32 0.504 ULP at 0x1.1826eep-6, 0x1.ea59c4p-2 (sampled);
+// float64 1.056 ULP at 0x1.4ae6d5408a0d6p+0, 0x1.f840eb80abp-554 (sampled).
 template <class X>
 LASTBIT_FN X chdtri(const X& v, const X& p) {
   return gamma_quantile(kChiSquared, true, v, p);

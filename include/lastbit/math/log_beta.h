@@ -138,8 +138,8 @@ LASTBIT_FN F rough_digamma(F x) {
 }
 
 // lgamma(x + n) - lgamma(x): as that difference where it loses few digits.
-// Worst error: float32 0.500 ULP at 0x1.fffffcp-127, 0x1p-149 (sampled);
-// float64 0.504 ULP at 0x1.80f0ee905eefp-25, 0x1.672b5c593548dp+3 (sampled).
+// Worst error: float32 0.506 ULP at 0x1.3e6e3ap+23, 0x1.4c08fp+0 (sampled);
+// float64 1.025 ULP at 0x1.05e5aff14de3p+2, 0x1.66c05eb129d68p-2 (sampled).
 template <class X>
 LASTBIT_FN X log_poch(const X& xs, const X& ns) {
   using W = WorkingType<X>;
