@@ -256,11 +256,13 @@ TEST(CudaSource, PassesOfOneLayoutKeepTheirOwnAddressesAndNumbers) {
   std::vector<const View*> pointers;
   std::vector<u64> numbers(40);
   std::iota(numbers.begin(), numbers.end(), 1000);
+  views.reserve(80);
   for (i64 k = 0; k < 80; ++k)  // with two alignments, and both directions
     views.push_back(
         View::strided(&memory[64 + 128 * k + k / 2 % 2], {48}, {k / 4 % 2 == 0 ? 1 : -1}));
   std::ranges::transform(views, std::back_inserter(pointers), [](View& view) { return &view; });
   std::vector<Pass> passes;
+  passes.reserve(numbers.size());
   for (std::size_t k = 0; k < numbers.size(); ++k) {
     passes.push_back({.shape = views[0].shape,
                       .views = std::span(pointers).subspan(2 * k, 2),
