@@ -7,8 +7,10 @@ step:  a first and a later step, beside eager mode and Inductor
 
 import argparse
 import contextlib
+import functools
 import math
 import multiprocessing
+import operator
 import os
 import re
 import tempfile
@@ -128,34 +130,42 @@ def step(model: Any, x: Tensor) -> list[Tensor]:
     return results
 
 
-def share(model: Any, x: Tensor, way: str) -> tuple[float, Counter[str]]:
-    """lastbit's share, and that of each of PyTorch's operators."""
-    run_fused = Fused.__call__
-
-    def marked(*args: Any) -> Any:
-        with record_function("lastbit"):
-            return run_fused(*args)
-
-    activity = ProfilerActivity.CUDA if x.is_cuda else ProfilerActivity.CPU
-    with running(model, way) as call, mock.patch.object(Fused, "__call__", marked):
-        step(call, x)
-        with profile(activities=list({ProfilerActivity.CPU, activity})) as profiled:
-            step(call, x)
-    with lb.torch.override() as calls:
-        if way == "override":
-            step(model, x)
-    ours = {"lastbit", "TrackedCallBackward", *(name.partition(".")[0] for name in calls)}
-
+def operator_times(events: Any, ours: set[str], on_gpu: bool) -> Counter[str]:
+    """Outside matrix products and attention."""
     times: Counter[str] = Counter()
-    for event in profiled.events():
+    for event in events:
         names: list[str] = []
         outer = event
         while outer is not None:
             names, outer = [*names, outer.name], outer.cpu_parent
         is_operator = event.name.startswith("aten::") or event.name in ours
         if is_operator and not any(map(MATRIX_WORK.match, names)):
-            own = event.self_device_time_total if x.is_cuda else event.self_cpu_time_total
+            own = event.self_device_time_total if on_gpu else event.self_cpu_time_total
             times["lastbit" if event.name in ours else event.name] += own
+    return times
+
+
+def share(model: Any, x: Tensor, way: str) -> tuple[float, Counter[str]]:
+    """lastbit's share, and that of each of PyTorch's operators, by its least time in five steps."""
+    run_fused = Fused.__call__
+
+    def marked(*args: Any) -> Any:
+        with record_function("lastbit"):
+            return run_fused(*args)
+
+    with lb.torch.override() as calls:
+        if way == "override":
+            step(model, x)
+    ours = {"lastbit", "TrackedCallBackward", *(name.partition(".")[0] for name in calls)}
+    activity = ProfilerActivity.CUDA if x.is_cuda else ProfilerActivity.CPU
+    steps = []
+    with running(model, way) as call, mock.patch.object(Fused, "__call__", marked):
+        step(call, x)
+        for _ in range(5):
+            with profile(activities=list({ProfilerActivity.CPU, activity})) as profiled:
+                step(call, x)
+            steps.append(operator_times(profiled.events(), ours, x.is_cuda))
+    times = functools.reduce(operator.and_, steps)
     total = times.total()
     return times.pop("lastbit") / total, Counter({k: t / total for k, t in times.items()})
 
