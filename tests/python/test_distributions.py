@@ -278,6 +278,8 @@ def test_a_reparameterised_gamma_sampler(dtype):
         ("stdtrit", (4, 1.5), (np.nan, np.nan)),
         ("gammainc", (1, 0), (0, 1)),
         ("betainc", (3, 1, 1), (0, 0, 3)),
+        ("log_betainc", (5, 1e-5, 1), (0, 0, np.inf)),
+        ("log_gammaincc", (1e-5, 0), (0, -np.inf)),
         ("stdtr", (1, 0), (0, 1 / np.pi)),
     ],
 )

@@ -119,6 +119,7 @@ struct BetaSlopes {
             select(is_student, copysign(1, given), F(1)),
             bend,
             power,
+            one_if<F>(given != 0),
             select(is_regular, F(kNoEdge), edge),
             octaves(request.first) + octaves(request.second)};
   }

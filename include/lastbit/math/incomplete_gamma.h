@@ -269,6 +269,7 @@ struct GammaSlopes {
             1,
             Wide<F>(a) - 1 - half,
             select(x == 0, a, not_a_number<F>()),
+            0,
             select(is_positive_finite(a) & (x >= 0), F(kNoEdge), gamma_edge(a, x)),
             0};
   }

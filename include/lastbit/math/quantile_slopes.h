@@ -127,7 +127,7 @@ LASTBIT_FN F requested_slope(const Tail<Wide<R>>& tail, const SlopeRequest<F>& r
   const F y = slope_times_exp(slope, log_rate - wanted * F(kSteps));
 
   const F growth = variable.power * kSteps;
-  const F at_end = select(growth > 1, copysign(infinity<F>(), slope), select(growth == 1, y, F(0)));
+  const F at_end = select(growth > 1, infinite_slope(slope), select(growth == 1, y, F(0)));
   const Mask<F> is_finite = is_nan(variable.power) | ((variable.power == 1) & (growth > 0));
   return select(is_finite, y, at_end) + variable.edge;
 }

@@ -74,6 +74,7 @@ struct TailVariable {
   F sign;            // of du/dx
   Wide<F> bend;      // the derivative by u of the logarithm of the density of x
   F power;           // at an end of the support, the tail goes as this power; elsewhere NaN
+  F end;             // 0 at the lower one, and 1 at the upper
   F edge;            // of the shapes alone, or NaN outside the domain
   F seed_octaves;    // log2 of the product of the slopes that the shapes were given
 };
@@ -102,6 +103,12 @@ template <class F>
 LASTBIT_FN F both_slopes(F value, const Slopes<F>& e, const Slopes<F>& v) {
   return fma(value, fma(e.first, e.second, e.both),
              fma(v.first, e.second, fma(v.second, e.first, v.both)));
+}
+
+// The infinity of a slope's sign. That of a NaN differs by device.
+template <class F>
+LASTBIT_FN F infinite_slope(F slope) {
+  return select(is_nan(slope), slope, copysign(infinity<F>(), slope));
 }
 
 // slope e^shift, for a slope that may have overflowed where the exponential is 0.
@@ -164,9 +171,9 @@ LASTBIT_FN F requested_slope(const Tail<Wide<R>>& tail, const SlopeRequest<F>& r
   slope = select(steps == 1, slope * variable.sign, slope);
   const F y = slope_times_exp(slope, shift);
 
-  const F unbounded = copysign(infinity<F>(), slope);
-  const F at_end = select(own_log | ((variable.power < steps) & (variable.power != 1)), unbounded,
-                          select(variable.power > steps, F(0), y));
+  const Mask<F> is_log_of_zero = is_log & (request.upper == variable.end);
+  const F at_end = select(is_log_of_zero | ((variable.power < steps) & (variable.power != 1)),
+                          infinite_slope(slope), select(variable.power > steps, F(0), y));
   return select(variable.edge == kNoEdge, select(is_nan(variable.power), y, at_end),
                 variable.edge * 0);
 }
