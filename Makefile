@@ -66,6 +66,7 @@ check: check-memory check-threads check-targets
 configure = cmake -B build/$(1) -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Check \
   -DCMAKE_CXX_COMPILER=$(2) -DCMAKE_CXX_FLAGS='-O1 $(3)' -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
 SANITISE := -g1 -fno-sanitize-recover=all -Wno-pass-failed -D_GLIBCXX_ASSERTIONS -fsanitize
+JIT_CALLS := -fno-sanitize=function  # it looks for a type in front of the code, and compiled loops have none
 FUZZ_RUNS := 10000
 
 clang: .venv/build.done
@@ -83,7 +84,7 @@ test-fuzz: clang
 	$(call fuzz,fuzz)
 
 check-memory: clang
-	$(call configure,memory,clang++-19,$(SANITISE)=address -fsanitize=undefined) \
+	$(call configure,memory,clang++-19,$(SANITISE)=address -fsanitize=undefined $(JIT_CALLS)) \
 	  -DLASTBIT_DEVELOP=ON -DLASTBIT_FUZZ=ON -DLASTBIT_VECTOR_TARGETS=avx2
 	cmake --build build/memory --parallel $(JOBS) --target lastbit_tests lastbit_fuzz lastbit_checksums
 	build/memory/tests/cpp/lastbit_tests --gtest_brief=1

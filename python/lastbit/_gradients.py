@@ -7,6 +7,7 @@ An argument may be a nest of arrays, and then its gradient is a nest of the same
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from lastbit._fuse import Fused
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
+_PLAIN = (_core.Value, float, int)  # certainly no nests
 
 
 def derivative(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Fused[..., Any]:
@@ -87,19 +89,27 @@ def _differentiate(
     for place in places:
         if not -len(args) <= place < len(args):
             raise ValueError(f"{name}: argnums has {place}, but {len(args)} arguments were given")
-    arguments = _Nests(name, args)
-    chosen = [arguments.differentiable(place % len(args)) for place in places]
-    wanted = list(dict.fromkeys([k for leaves in chosen for k in leaves]))
-    value, watched = arguments.call(f, wanted, kwargs)
+    if _are_plain(args):  # as below, in a third of the time
+        arguments, watched = _watch(name, args, [place % len(args) for place in places])
+        value = f(*arguments, **kwargs)
+        gradients = _slopes(name, value, watched)
+    else:
+        nests = _Nests(name, args)
+        chosen = [nests.differentiable(place % len(args)) for place in places]
+        wanted = list(dict.fromkeys([k for leaves in chosen for k in leaves]))
+        value, watched = nests.call(f, wanted, kwargs)
+        like = nests.like(wanted, _slopes(name, value, watched))
+        gradients = [like[place] for place in places]
+    result = tuple(gradients) if several else gradients[0]
+    return (value, result) if name == "value_and_grad" else result
+
+
+def _slopes(name: str, value: Any, watched: list[Any]) -> Sequence[Any]:
     if value is None or isinstance(value, (tuple, list, dict)):
         raise TypeError(f"{name}: f must return one array, not {type(value).__name__}")
     if name == "derivative":
-        slopes = [_core.derivative(value, x) for x in watched]
-    else:
-        slopes = _core.vjp(name, (value,), (1.0,), watched)
-    nests = arguments.like(wanted, slopes)
-    result = tuple([nests[place] for place in places]) if several else nests[places[0]]
-    return (value, result) if name == "value_and_grad" else result
+        return [_core.derivative(value, x) for x in watched]
+    return _core.vjp(name, (value,), (1.0,), watched)
 
 
 def _vjp(f: Function, args: tuple[Any, ...], cotangents: Any) -> tuple[Any, ...]:
@@ -132,7 +142,7 @@ class _Nests:
 
     def __init__(self, name: str, values: Sequence[Any]) -> None:
         self.name, self.values = name, values
-        self.are_nests = [_is_nest(value) for value in values]
+        self.are_nests = [not isinstance(x, _PLAIN) and _is_nest(x) for x in values]
         self.leaves: list[Any] = []
         self.starts = [0]
         for value, is_nest in zip(values, self.are_nests, strict=True):
@@ -180,6 +190,10 @@ class _Nests:
                 if list(map(id, _core.leaves_of(argument))) != list(map(id, before)):
                     raise TypeError(f"{self.name}: f changes argument {k}, which it is taken by")
         return value, watched
+
+
+def _are_plain(values: Sequence[Any]) -> bool:
+    return all(map(isinstance, values, repeat(_PLAIN)))
 
 
 def _is_nest(x: Any) -> bool:

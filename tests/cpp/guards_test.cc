@@ -43,7 +43,7 @@ TEST(Guards, FollowBranchesAndTheirDerivatives) {
   const NodeId slope = step(Op::where, {mask, step.number(0), step(Op::mul, {x, partial})});
   const NodeId blended = step(Op::cos, {x});
   const NodeId blend = step(Op::blend, {mask, blended, x});
-  const Program program{step.nodes, {{value}, {slope}, {blend}}};
+  const Program program{step.nodes, {value, slope, blend}};
 
   const Guards guards(program);
   EXPECT_EQ(guards.of(shared), 0U);
