@@ -26,10 +26,10 @@ constexpr std::string_view name_of(DType dtype) {
   return kNames[static_cast<int>(dtype)];
 }
 
-constexpr int size_of(DType dtype) {
-  constexpr std::array<u8, kDTypeCount> kSizes = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
-  return kSizes[static_cast<int>(dtype)];
-}
+// Inside the function, GCC would copy it to the stack at each call.
+inline constexpr std::array<u8, kDTypeCount> kDTypeSizes = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
+
+constexpr int size_of(DType dtype) { return kDTypeSizes[static_cast<int>(dtype)]; }
 
 constexpr bool is_float(DType dtype) { return dtype >= DType::float16; }
 constexpr bool is_half(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }

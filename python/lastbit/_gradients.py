@@ -142,19 +142,26 @@ class _Nests:
 
     def __init__(self, name: str, values: Sequence[Any]) -> None:
         self.name, self.values = name, values
-        self.are_nests = [not isinstance(x, _PLAIN) and _is_nest(x) for x in values]
-        self.leaves: list[Any] = []
-        self.starts = [0]
+        self.is_flat = _are_plain(values)
+        if self.is_flat:
+            self.leaves = list(values)
+            return
+        self.are_nests = [_is_nest(value) for value in values]
+        self.leaves, self.starts = [], [0]
         for value, is_nest in zip(values, self.are_nests, strict=True):
             self.leaves += _core.leaves_of(value) if is_nest else [value]
             self.starts.append(len(self.leaves))
 
     def differentiable(self, place: int) -> list[int]:
         """The leaves of that value. A nest may also hold counts, names and the like."""
+        if self.is_flat:
+            return [place]
         span = range(self.starts[place], self.starts[place + 1])
         return [k for k in span if not self.are_nests[place] or _is_float(self.leaves[k])]
 
     def rebuilt(self, leaves: list[Any]) -> list[Any]:
+        if self.is_flat:
+            return leaves
         return [
             _core.with_leaves(value, leaves[self.starts[k] : self.starts[k + 1]])
             if self.are_nests[k]
@@ -174,6 +181,8 @@ class _Nests:
         if len(others) != len(self.values):
             count = len(self.values)
             raise ValueError(f"{self.name}: {len(others)} {what} were given for {count} {of}")
+        if self.is_flat:
+            return list(others)
         leaves: list[Any] = []
         for value, is_nest, other in zip(self.values, self.are_nests, others, strict=True):
             leaves += _matched(self.name, value, other, what) if is_nest else [other]
@@ -184,7 +193,7 @@ class _Nests:
         leaves, watched = _watch(self.name, self.leaves, wanted)
         arguments = self.rebuilt(leaves)
         value = f(*arguments, **kwargs)
-        for k, argument in enumerate(arguments):
+        for k, argument in enumerate(() if self.is_flat else arguments):
             if self.are_nests[k] and argument is not self.values[k]:
                 before = leaves[self.starts[k] : self.starts[k + 1]]
                 if list(map(id, _core.leaves_of(argument))) != list(map(id, before)):
