@@ -264,7 +264,9 @@ def test_sizes_that_depend_on_values():
 
 @pytest.mark.parametrize("recomputes", [False, True])
 def test_dropout(recomputes, torch_device):
-    wrap = (lambda f, x: checkpoint(f, x, use_reentrant=False)) if recomputes else operator.call
+    def wrap(f, x):
+        return checkpoint(f, x, use_reentrant=False) if recomputes else f(x)
+
     x = torch.ones(100_000, device=torch_device, requires_grad=True)
     function = compiled(lambda x: wrap(lambda x: F.dropout(x, 0.25) * F.dropout(x, 0.5), x))
     first, second = function(x), function(x)
