@@ -51,29 +51,20 @@ def reduce(
     """The function of that name."""
     if keepdims not in (False, True):  # NumPy's third argument is the dtype
         raise TypeError(f"{name}: keepdims must be a bool, not {keepdims!r}")
-    if _core.has_labels(x) or (out is not None and _core.has_labels(out)):
-        return _reduce_labelled(name, x, axis, bool(keepdims), dtype, out, correction)
-    axes = None if axis is None else (axis,) if type(axis) is int else axes_of(axis, name)
-    if out is None:
-        result = _core.single_reduction(name, x, axes, bool(keepdims), dtype, correction)
-        if result is not None:
-            return result
+    if out is not None and (_adapters.labelled(x) or _adapters.labelled(out)):
+        return _functions.mul(
+            reduce(name, x, axis, keepdims, dtype, None, correction), True, out=out
+        )
+    if adapter := _adapters.labelled(x):
+        if name == "sum":
+            return adapter.sum(x, axis, bool(keepdims), dtype)
+        if name not in ("prod", "mean", "max", "min", "var", "std"):
+            raise TypeError(f"{name}: x has labels or a mask; pass its values as a plain array")
+        return adapter.reduce(name, x, axis, bool(keepdims), dtype, correction)
+    axes = None if axis is None else axes_of(axis, name)
     arguments = (name, x, axes, bool(keepdims), dtype, correction)
-    return _core.call_fused(_core.reduce, name, arguments, {}, out)
-
-
-def _reduce_labelled(
-    name: str, x: Any, axis: Any, keepdims: bool, dtype: Any, out: Any, correction: float
-) -> Any:
-    if out is not None:
-        result = reduce(name, x, axis, keepdims, dtype, None, correction)
-        return _functions.mul(result, True, out=out)
-    adapter = _adapters.labelled(x)
-    if name == "sum":
-        return adapter.sum(x, axis, keepdims, dtype)
-    if name not in ("prod", "mean", "max", "min", "var", "std"):
-        raise TypeError(f"{name}: x has labels or a mask; pass its values as a plain array")
-    return adapter.reduce(name, x, axis, keepdims, dtype, correction)
+    result = _core.single_reduction(*arguments) if out is None else None
+    return _core.call_fused(_core.reduce, name, arguments, {}, out) if result is None else result
 
 
 def axes_of(axis: Any, name: str = "sum") -> tuple[int, ...]:

@@ -211,9 +211,10 @@ def test_the_default_dtype(default, torch_device):
     torch.set_default_dtype(getattr(torch, default))
     try:
         for f in formulas:
-            torch.testing.assert_close(lb.fuse(f)(x), f(x), rtol=0, atol=0)
+            # On a GPU, PyTorch divides by a number less exactly, through its reciprocal.
+            torch.testing.assert_close(lb.fuse(f)(x).cpu(), f(x.cpu()), rtol=0, atol=0)
             assert lb.fuse(f)(x.to("meta")).dtype == f(x).dtype
-        assert torch.equal(lb.div(x, 3), x / 3)
+        assert torch.equal(lb.div(x, 3).cpu(), x.cpu() / 3)
         assert lb.exp(x).dtype == lb.uniform_like(x).dtype == torch.get_default_dtype()
     finally:
         torch.set_default_dtype(torch.float32)
