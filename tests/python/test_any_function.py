@@ -185,7 +185,7 @@ x[torch.arange(4), k]
 z=x*1; z[m]=y[m]; z
 torch.tensor([x.sum(), y.sum()])
 torch.as_tensor(x)*2
-torch.asarray(x)*2
+torch.asarray(x, requires_grad=x.requires_grad)*2
 x.new_tensor([1, 2])+x.sum()
 torch.zeros(x.shape, dtype=x.dtype, device=x.device)+x
 torch.zeros(k[0]), torch.arange(k[0]), torch.full((2,), x.sum().item())
@@ -241,7 +241,7 @@ torch.ops.aten.add(x, y), torch.ops.aten.exp.default(x)
 torch.allclose(x, y), torch.equal(x, x), x.tolist(), x.sum().item(), len(x), bool(m.any())
 x.to_sparse().to_dense()
 x%.3, x.detach()//.3, k%2, k//2, k<<1, ~m, m&m, -x, 2**x, x**3, 1/x
-x.std(), x.var(1, unbiased=False), torch.std_mean(x), torch.aminmax(x), x.logsumexp(1)
+x.std(), x.var(1, unbiased=False), torch.std_mean(x), torch.aminmax(x.detach()), x.logsumexp(1)
 x.clamp(min=.3), x.clamp_min(.2), x.rsqrt(), x.sigmoid(), x.sgn(), x.frac(), x.square(), x.neg()
 x.masked_fill(m, -math.inf).softmax(-1), x.masked_select(m)
 list(reversed(v)), [a for a in x], sum(x)
