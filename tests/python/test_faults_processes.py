@@ -223,7 +223,7 @@ def test_few_elements_of_a_high_dimension_can_be_interrupted(dtype, after_a_mome
 
 
 def test_a_handler_may_call_and_return(after_a_moment):
-    x = np.linspace(0, 1, 400_000)
+    x = np.linspace(0, 1, 4_000_000)  # many rounds of work
     out, seen = np.full_like(x, np.nan), []
     after_a_moment(lambda *_: seen.append((np.isnan(out).any(), lb.sum(expensive(x[:9000])))))
     expensive(x, out=out)

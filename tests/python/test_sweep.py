@@ -88,7 +88,7 @@ def planted(name, at, change):
 
     def function(x, out=None):
         y = getattr(lb, name)(x, out=out)
-        if type(y) is np.ndarray:  # a stand-in, as the truth is recorded, passes isinstance
+        if x.dtype == np.float32:
             hit = np.isin(x.view(np.uint32), np.float32(at).view(np.uint32))
             y[hit] = change(y[hit])
         return y
@@ -137,7 +137,7 @@ def test_mpfr_judges_results_near_a_zero_of_lgamma(monkeypatch):
 
 def test_a_wrong_float64_function_is_noticed():
     def function(x, out=None):
-        return lb.exp(x, out=out) if type(x) is np.ndarray else lb.exp(x) * (1 + 2**-26)
+        return lb.exp(x, out=out) if x.dtype == np.float32 else lb.exp(x) * (1 + 2**-26)
 
     with pytest.raises(ArithmeticError, match="by the float64 function"):
         SWEEP.run(0, function, Arrays(), SPECS["exp"])
