@@ -80,6 +80,7 @@ nb::object Arguments::substitute(nb::handle object, bool is_direct) {
         trace_.keeps_real(*adapter_of(object))) {
       return nb::borrow(object);
     }
+    trace_.check_takes_stand_ins(*adapter_of(object));
     result = trace_.stand_in_for(object, false);
   } else {
     if (*visit != Visit::with_arrays) return nb::borrow(object);

@@ -87,6 +87,10 @@ nb::object contiguous(nb::handle x, nb::handle remake) {
   return new_array("contiguous", {&x, 1}, [&](const auto& values) { return copied(values[0]); });
 }
 
+nb::object noted(nb::handle x, nb::object reshaped) {
+  return Trace::current()->note_reshape(x, std::move(reshaped));
+}
+
 // Of a computed value, for a step whose result a library lays out so.
 nb::object in_row_major_order(nb::handle x) {
   if (!Trace::require({"a step", "x"}).segment.has_other_orders) return nb::borrow(x);
@@ -124,6 +128,8 @@ nb::object join(nb::handle arrays, i64 axis, bool stacks) {
 nb::object take(nb::handle x, nb::handle indices, i64 axis, bool is_along, bool wraps) {
   return new_array("take", std::array{x, indices}, [&](const auto& values) {
     Recording& recording = *values[0].recording;
+    Trace& trace = *Trace::current();
+    trace.orders_may_differ = trace.orders_may_differ || axis != 0;
     return is_along ? recording.take_along_axis(values[0], values[1], axis, wraps)
                     : recording.take(values[0], values[1], axis, wraps);
   });
@@ -146,8 +152,11 @@ nb::object full(nb::handle like, nb::handle extents, nb::handle value, nb::handl
 }  // namespace
 
 void bind_shapes(nb::module_& module) {
-  module.def("reshape", reshape);
-  module.def("contiguous", contiguous);
+  module.def("reshape", [](nb::handle x, nb::handle extents, nb::handle remake, bool may_copy) {
+    return noted(x, reshape(x, extents, remake, may_copy));
+  });
+  module.def("contiguous",
+             [](nb::handle x, nb::handle remake) { return noted(x, contiguous(x, remake)); });
   module.def("in_row_major_order", in_row_major_order);
   module.def("permute", permute);
   module.def("expand", expand);

@@ -51,7 +51,11 @@ struct StandIn {
   nb::object parent;
   nb::object index;   // a tuple, or a function that gives the view of an array
   nb::object labels;  // see Labels in lastbit/_adapters/_labels.py
-  u16 depth = 0;      // parents, while it is pending
+  // Views of one computed value have its `family`. Within that, those with another `branch` lie
+  // beyond a reshape that the library may have made a view, or a copy. Both are 0 until needed.
+  u32 family = 0;
+  u32 branch = 0;
+  u16 depth = 0;  // parents, while it is pending
   Form form = Form::value;
   bool is_scalar = false;   // it stands for a NumPy scalar
   bool is_shared = false;   // a computed value, or a view of one, that has had views

@@ -357,9 +357,37 @@ void Trace::check_snapshots(const StandIn* root, nb::handle array, Site site) {
   }
 }
 
+nb::object Trace::note_reshape(nb::handle x, nb::object reshaped) {
+  if (!owns(x) || !owns(reshaped) || reshaped.is(x) || segment.adapter == nullptr ||
+      !segment.adapter->has_scalars || !(orders_may_differ || segment.has_other_orders)) {
+    return reshaped;
+  }
+  const StandIn& whole = *as_stand_in(x);
+  if (whole.family != 0 &&
+      std::ranges::count_if(expr(x, {"reshape", "x"}).shape(), [](i64 n) { return n > 1; }) > 1) {
+    as_stand_in(reshaped)->family = whole.family;
+    as_stand_in(reshaped)->branch = ++branches_;
+  }
+  return reshaped;
+}
+
+void Trace::check_branches(const StandIn& target, Site site) {
+  for (Link* const list : {&pending_, &with_arrays_}) {
+    for (Link* link = list->next; link != list; link = link->next) {
+      const StandIn& other = link->stand_in();
+      if (other.family != target.family || other.branch == target.branch) continue;
+      refuse(std::make_exception_ptr(
+          Break(site + "shares its memory with a reshaped array only if NumPy's order of "
+                       "dimensions allows, which fuse does not know; write reshape(...).copy()")));
+    }
+  }
+}
+
 // It must if the function could next read that memory through the array's own library.
 bool Trace::must_write_at_once(nb::handle target, Site site) {
   if (owns(target)) separate_if_alone(*as_stand_in(target));
+  if (branches_ != 0 && owns(target) && as_stand_in(target)->family != 0)
+    check_branches(*as_stand_in(target), site);
   StandIn* const root = owns(target) ? &as_stand_in(target)->root() : nullptr;
   if (root == nullptr && as_stand_in(target) != nullptr) term(target, site);  // which checks it
   const StandIn* const holder = root != nullptr ? root : as_stand_in(target);
@@ -408,6 +436,8 @@ nb::object Trace::view(nb::handle x, Form form, nb::handle index,
     StandIn& part = *as_stand_in(object);
     part.parent = nb::borrow(x);
     part.depth = static_cast<u16>(depth);
+    if (parent->family == 0 && !parent->root().array) parent->family = ++families_;
+    std::tie(part.family, part.branch) = std::tie(parent->family, parent->branch);
     part.form = form;
     part.index = nb::borrow(index);
     parent->is_shared = parent->root().is_shared = !parent->root().array;

@@ -62,6 +62,11 @@ class Trace {
             (captures.needs_jax_arrays && library.is_immutable)) &&
            can_break();
   }
+  // With strict=True. `type(x) is np.ndarray` would otherwise take the other branch, unnoticed.
+  void check_takes_stand_ins(const Adapter& library) const {
+    if (mode == Mode::strict && captures.needs_ndarrays && library.has_scalars)
+      throw TypeError("fuse: the function needs real NumPy arrays, so leave out strict=True");
+  }
   // Refuses a step inside an autograd Function, whose gradient would be lost.
   void check_tracking();
   bool has_stand_ins() const { return !pending_.is_alone() || !with_arrays_.is_alone(); }
@@ -135,9 +140,14 @@ class Trace {
   nb::handle log;  // if set, the Log of lastbit/_explain.py
   nb::object refusal;
   std::exception_ptr interruption;  // by a signal, which waits until the call has ended
-  bool by_library = false;          // the step was spelled with the library's operator or function
-  nb::handle source;                // that function, unless it is a native operator
-  bool lends_arrays = false;        // the library is at work, and a stand-in passes for its array
+  // NumPy's order for a computed value is not always lastbit's, once arrays are transposed or
+  // indexed after their first axis. A reshape may then be a view in one and a copy in the other.
+  nb::object note_reshape(nb::handle x, nb::object reshaped);
+  bool orders_may_differ = false;
+
+  bool by_library = false;    // the step was spelled with the library's operator or function
+  nb::handle source;          // that function, unless it is a native operator
+  bool lends_arrays = false;  // the library is at work, and a stand-in passes for its array
 
  private:
   template <std::size_t... kIndex>
@@ -147,6 +157,7 @@ class Trace {
   nb::object write(Site site, nb::handle target, bool any_cast, const Compute& compute);
   bool must_write_at_once(nb::handle target, Site site);
   void separate_if_alone(StandIn& x) const;
+  void check_branches(const StandIn& target, Site site);
   void check_snapshots(const StandIn* root, nb::handle array, Site site);
   Term bind(StandIn& x, const Site& site);
   Expr input(nb::handle array, const Described& described);
@@ -174,6 +185,8 @@ class Trace {
   u32 segment_number_ = 1;
   int pending_count_ = 0;
   int watched_ = 0;
+  u32 families_ = 0;
+  u32 branches_ = 0;
   bool has_snapshots_ = false;
   bool runs_next_ = false;  // the step is a write that a break follows
   bool has_failed_ = false;

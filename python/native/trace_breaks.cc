@@ -72,6 +72,7 @@ void Trace::end_segment(std::span<const Expr> results, const Objects& outs,
   }
   ++segment_number_;
   has_snapshots_ = false;
+  orders_may_differ = orders_may_differ || segment.has_other_orders;
   if (!is_last || failure) segment = Segment();
   if (failure) std::rethrow_exception(failure);
 }
@@ -156,6 +157,7 @@ void Trace::materialise(const Objects& pending, std::span<nb::object> values, nb
 
 void Trace::materialise(StandIn& x, nb::object array) {
   x.is_exposed = x.parent && as_stand_in(x.parent)->is_exposed;
+  if (!x.parent && x.family == 0) x.family = ++families_;
   x.array = std::move(array);
   x.link.move_before(with_arrays_);
   --pending_count_;
@@ -209,7 +211,7 @@ void Trace::refuse(const std::exception_ptr& error) {
   nb::python_error raised;
   if (mode != Mode::record && !refusal) {
     refusal = nb::borrow(raised.value());
-    if (!has_failed_) {
+    if (!has_failed_ && !can_break()) {
       refusal.attr("add_note")(
           mode == Mode::strict
               ? "With strict=True, lastbit does not leave this step to the array's library."

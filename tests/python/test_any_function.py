@@ -360,6 +360,11 @@ def test_a_subclass_of_tuple_gets_real_arrays():
     assert {type(x) for x in (*found, found.first)} == {np.ndarray}
 
 
+def test_strict_refuses_a_test_of_the_exact_type():
+    with pytest.raises(TypeError, match="real NumPy arrays"):
+        lb.fuse(lambda x: x * (2 if type(x) is np.ndarray else 3), strict=True)(np.ones(2))
+
+
 def test_a_function_of_numbas_gets_real_arrays():
     double = pytest.importorskip("numba").njit(lambda x: 2 * x)
     assert lb.fuse(lambda x: double(lb.abs(x) + 1) - x)(np.array([-1.0])) == 5

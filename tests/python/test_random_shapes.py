@@ -15,15 +15,14 @@ from support import require
 
 SCALE = int(os.environ.get("LASTBIT_TEST_SCALE", "1"))
 
-# `at` leads an index to the axis, along which a has `n` elements. 0 <= cut <= n. Gathers and sums
-# are flattened: NumPy orders them in its own way, which a write to a reshape would show.
+# `at` leads an index to the axis, along which a has `n` elements. 0 <= cut <= n.
 VALUES = """
 {a} + {b}
 {a} * {b} % 5
 {a} ** 2 % 5
 xp.where({a} > 0, {a}, {b})
 {a} - {a}.sum({axis}, keepdims=True)
-{a}.sum({axis}).reshape(-1)
+{a}.sum({axis})
 xp.cumsum({a}, {axis}) % 7
 {a} + {a}.argmin({axis}, keepdims=True)
 {a}.ravel()
@@ -35,7 +34,7 @@ xp.cumsum({a}, {axis}) % 7
 {a}[{at}::2]
 {a}[{at}None]
 {a}[{at}-1]
-{a}[{at}xp.where({b}.reshape(-1)[:3] > 0, {cut} - 1, 0)].reshape(-1)
+{a}[{at}xp.where({b}.reshape(-1)[:3] > 0, {cut} - 1, 0)]
 xp.concatenate([{a}, {b}], {axis})
 xp.concatenate([{a}, {a} * 2, {a} + 1], {axis}) + 1
 xp.concatenate([-{a}[{at}{n} // 2:], {a}[{at}:{n} // 2]], {axis}) * 2 + {a}
@@ -100,14 +99,32 @@ def compare(seeds, xp, convert, run):
                 assert (type(x), x.dtype, x.shape) == (type(y), y.dtype, y.shape)
                 assert (x == y).all()
         except Exception as error:
+            if xp is np and "order of dimensions" in str(error):
+                continue
             error.add_note(f"seed {seed}:\n{source}")
             raise
         compared += 1
-    assert compared > len(seeds) // 2
+    assert compared > len(seeds) * (0.95 if xp is np else 0.5)
 
 
 def test_numpy():
     compare(range(500 * SCALE), np, np.asarray, lambda f, *arrays: f(*arrays))
+
+
+@pytest.mark.parametrize("has_break", [False, True])
+def test_a_write_that_depends_on_numpys_order_is_refused(has_break):
+    def f(x, k, copies):
+        picked = x[:, k]
+        if has_break:
+            np.median(picked)
+        flat = picked.reshape(-1).copy() if copies else picked.reshape(-1)
+        flat += 1
+        return picked
+
+    x, k = np.arange(12.0).reshape(3, 4), np.array([2, 0])
+    with pytest.raises(TypeError, match="order of dimensions"):
+        lb.fuse(f)(x, k, False)
+    assert (lb.fuse(f)(x, k, True) == f(x, k, True)).all()
 
 
 @pytest.mark.parametrize("tracks", [False, True])
