@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any
 
 import lastbit as lb
@@ -213,7 +213,7 @@ def _workloads() -> Iterator[Workload]:
 WORKLOADS = [*_workloads(), *_row_workloads()]
 
 
-def _example(name: str, names: SimpleNamespace, is_fused: bool) -> ModuleType:
+def _example(name: str, names: object, is_fused: bool) -> ModuleType:
     """A copy of the example's module, in which `lb` means `names`."""
     spec = importlib.util.spec_from_file_location(
         f"{name}_{len(sys.modules)}", EXAMPLES / f"{name}.py"
@@ -228,7 +228,7 @@ def _example(name: str, names: SimpleNamespace, is_fused: bool) -> ModuleType:
 
 
 def _function(workload: Workload, library: str, dtype: str) -> Function:
-    def written_in(names: SimpleNamespace) -> Function:
+    def written_in(names: object) -> Function:
         example, entry = _example(workload.example, names, library == OURS), workload.entry
         return partial(entry, example) if callable(entry) else getattr(example, entry)
 
@@ -254,7 +254,10 @@ def _function(workload: Workload, library: str, dtype: str) -> Function:
             import jax
 
             return jax.jit(written_in(jax_names()), donate_argnums=range(workload.written))
-    return written_in(SimpleNamespace(**vars(lb), forward_and_backward=forward_and_backward))
+    # A module, as users have it: `fuse` would search any other object for arrays at each call.
+    names = ModuleType(lb.__name__)
+    vars(names).update(vars(lb), forward_and_backward=forward_and_backward)
+    return written_in(names)
 
 
 def bind(workload: Workload, library: str, size: int, dtype: str, device: str) -> Call:

@@ -182,7 +182,8 @@ def _drawn(rng: random.Random, names: Names, dtypes: Names, interfaces: Names) -
         output = "out="
     if interface in ("autograd", "jax") or not function.takes_out:
         output = "fresh"
-    distribution = "typical" if is_random else distribution
+    if is_random or function.name == "mvlgamma":  # whose peers refuse a value outside its domain
+        distribution = "typical"
     case = Case(function.name, dtype, size, layout, "", distribution, output, threads, interface)
     return _with_drawn_span(rng, case) if function.is_unary and distribution == "typical" else case
 
