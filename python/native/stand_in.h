@@ -60,7 +60,8 @@ struct StandIn {
   bool is_scalar = false;   // it stands for a NumPy scalar
   bool is_shared = false;   // a computed value, or a view of one, that has had views
   bool is_exposed = false;  // the function can also reach the array's memory without a stand-in
-  bool is_watched = false;  // a gradient is being taken by it
+  bool has_unsure_order = false;  // its memory was computed after the orders may have parted
+  bool is_watched = false;        // a gradient is being taken by it
 };
 
 // The subclass of `Value` that adds what is written in Python.

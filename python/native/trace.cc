@@ -69,6 +69,7 @@ nb::object Trace::stand_in(const Expr& value, nb::object labels) {
   x.labels = std::move(labels);
   x.link.move_before(pending_);
   ++pending_count_;
+  as_stand_in(object)->has_unsure_order = orders_may_differ || segment.has_other_orders;
   return object;
 }
 
@@ -359,7 +360,7 @@ void Trace::check_snapshots(const StandIn* root, nb::handle array, Site site) {
 
 nb::object Trace::note_reshape(nb::handle x, nb::object reshaped) {
   if (!owns(x) || !owns(reshaped) || reshaped.is(x) || segment.adapter == nullptr ||
-      !segment.adapter->has_scalars || !(orders_may_differ || segment.has_other_orders)) {
+      !segment.adapter->has_scalars || !as_stand_in(x)->has_unsure_order) {
     return reshaped;
   }
   const StandIn& whole = *as_stand_in(x);
@@ -367,6 +368,7 @@ nb::object Trace::note_reshape(nb::handle x, nb::object reshaped) {
       std::ranges::count_if(expr(x, {"reshape", "x"}).shape(), [](i64 n) { return n > 1; }) > 1) {
     as_stand_in(reshaped)->family = whole.family;
     as_stand_in(reshaped)->branch = ++branches_;
+    as_stand_in(reshaped)->has_unsure_order = true;
   }
   return reshaped;
 }
@@ -438,6 +440,7 @@ nb::object Trace::view(nb::handle x, Form form, nb::handle index,
     part.depth = static_cast<u16>(depth);
     if (parent->family == 0 && !parent->root().array) parent->family = ++families_;
     std::tie(part.family, part.branch) = std::tie(parent->family, parent->branch);
+    part.has_unsure_order = parent->has_unsure_order;
     part.form = form;
     part.index = nb::borrow(index);
     parent->is_shared = parent->root().is_shared = !parent->root().array;
