@@ -89,7 +89,7 @@ def _differentiate(
     for place in places:
         if not -len(args) <= place < len(args):
             raise ValueError(f"{name}: argnums has {place}, but {len(args)} arguments were given")
-    if _are_plain(args):  # as below, in a third of the time
+    if _are_plain(args):  # as below, without the work for nests
         arguments, watched = _watch(name, args, [place % len(args) for place in places])
         value = f(*arguments, **kwargs)
         gradients = _slopes(name, value, watched)
